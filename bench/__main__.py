@@ -1,18 +1,32 @@
 """The command line of the benchmark."""
 
 import argparse
+import math
 import os
 import shutil
 import sys
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench import cluster, interfaces, limited, overheads, peers, server, skew, suites, tpch, workloads, writes
+from bench import (
+    cluster,
+    features,
+    interfaces,
+    limited,
+    overheads,
+    peers,
+    server,
+    skew,
+    suites,
+    tpch,
+    workloads,
+    writes,
+)
 from bench.engines import Pxdb
 from bench.suites import Options, Suite
 
 SUITES = suites.SUITES | interfaces.SUITES | workloads.SUITES | writes.SUITES | skew.SUITES | server.SUITES
-SUITES |= overheads.SUITES | cluster.SUITES | limited.SUITES | peers.SUITES
+SUITES |= overheads.SUITES | cluster.SUITES | features.SUITES | limited.SUITES | peers.SUITES
 _GROUPS = {"peers": peers.SUITES, "all": SUITES}
 
 
@@ -35,17 +49,20 @@ def _arguments() -> argparse.Namespace:
 def _report(suite: Suite, options: Options) -> bool:
     """Print a suite's figures as they come. False if any answers differ."""
     print(f"\n{suite.title}: scale factor {options.dataset.scale:g}, {options.threads} threads")
-    print(f"{'':6}{suite.contender + ' ms':>12} {suite.baseline + ' ms':>11}{'ratio':>9}")
+    print(f"{'':{suite.label_width}}{suite.contender + ' ms':>12} {suite.baseline + ' ms':>11}{'ratio':>9}")
     ratios, agree = {}, True
     for each in suite.measure(options):
-        ratios[each.label] = ratio = each.baseline_seconds / each.seconds
         agree &= each.difference is None
         remark = f"ANSWERS DIFFER: {each.difference}" if each.difference else each.remark
-        times = f"{each.seconds * 1000:12.1f}{each.baseline_seconds * 1000:12.1f}"
-        print(f"{each.label:6}{times}{ratio:8.2f}x  {remark}".rstrip(), flush=True)
+        figures = f"{each.seconds * 1000:12.1f}"
+        if not math.isnan(each.baseline_seconds):
+            ratios[each.label] = ratio = each.baseline_seconds / each.seconds
+            figures += f"{each.baseline_seconds * 1000:12.1f}{ratio:8.2f}x"
+        print(f"{each.label:{suite.label_width}}{figures:33}  {remark}".rstrip(), flush=True)
     if len(ratios) > 1:
         worst = min(ratios, key=ratios.__getitem__)
-        print(f"{'geometric mean':30}{geometric_mean(ratios.values()):8.2f}x  lowest {ratios[worst]:.2f}x, on {worst}")
+        mean = f"{'geometric mean':{suite.label_width + 24}}{geometric_mean(ratios.values()):8.2f}x"
+        print(f"{mean}  lowest {ratios[worst]:.2f}x, on {worst}")
     return agree
 
 

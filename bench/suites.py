@@ -33,7 +33,7 @@ class Options(NamedTuple):
 class Comparison(NamedTuple):
     label: str
     seconds: float
-    baseline_seconds: float
+    baseline_seconds: float  # NaN if there is nothing to compare with
     difference: str | None = None  # between the answers
     remark: str = ""
 
@@ -43,6 +43,7 @@ class Suite(NamedTuple):
     title: str
     contender: str = Pxdb.name
     baseline: str = DuckDB.name
+    label_width: int = 6
 
 
 def _opened(engine: type[Engine], options: Options) -> Engine:
