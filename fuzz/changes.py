@@ -1,6 +1,7 @@
-"""Seeded random INSERT, UPDATE, DELETE and MERGE statements, in the two dialects of `queries`."""
+"""Seeded random INSERT, UPDATE, DELETE and MERGE statements, in the notation of `dialects`."""
 
-from fuzz.queries import COLUMNS, TABLE_ROWS, Column, Generator
+from fuzz.queries import Column, Generator
+from fuzz.tables import COLUMNS, TABLE_ROWS
 
 # How any value is made to fit each column that a statement may set
 _FITTED = {
@@ -33,27 +34,29 @@ def _new_rows(generator: Generator, step: int) -> tuple[str, str]:
     return ", ".join(values), ", ".join(values.values())
 
 
-def _change(generator: Generator, table: str, step: int) -> str:
-    own, other, source = _scope("t"), _scope("b"), generator.pick(*TABLE_ROWS)
+def _some_rows(generator: Generator, alias: str) -> str:
+    """Seldom all of them, so that a table stays varied through many changes."""
+    share = generator.pick(1, 2, 3, 3, 7, 40)
+    return f"mod({alias}.id, {share}) = {1 % share} and {generator.condition(_scope(alias))}"
+
+
+def random_change(seed: int, table: str, step: int) -> str:
+    """`step` counts the changes that the table has had."""
+    generator = Generator(seed)
+    source = generator.pick(*[name for name, rows in TABLE_ROWS.items() if rows <= max(TABLE_ROWS[table], 9)][-3:])
     kind = generator.pick("insert", "update", "update", "delete", "merge")
     if kind == "update":
-        return f"update {table} t set {_assignments(generator, own)} where {generator.condition(own)}"
+        return f"update {table} t set {_assignments(generator, _scope('t'))} where {_some_rows(generator, 't')}"
     if kind == "delete":
-        return f"delete from {table} t where {generator.condition(own)}"
+        return f"delete from {table} t where {_some_rows(generator, 't')}"
+    originals = f"(select * from {source} where id < 10000) b"
     if kind == "insert":
         columns, values = _new_rows(generator, step)
-        return f"insert into {table} ({columns}) select {values} from {source} b where {generator.condition(other)}"
+        return f"insert into {table} ({columns}) select {values} from {originals} where {_some_rows(generator, 'b')}"
     generator.budget = 0  # DuckDB has no subqueries here
     columns, values = _new_rows(generator, step)
     return (
-        f"merge into {table} t using {source} b on (t.id = b.id + {generator.pick(0, 3, 50)}) "
-        f"when matched then update set {_assignments(generator, own + other)} "
+        f"merge into {table} t using {originals} on (t.id = b.id + {generator.pick(0, 3, 50)}) "
+        f"when matched then update set {_assignments(generator, _scope('t') + _scope('b'))} "
         f"when not matched then insert ({columns}) values ({values})"
     )
-
-
-def random_changes(seed: int) -> tuple[str, list[str]]:
-    """A table, and the statements of one transaction on it."""
-    first = Generator(seed)
-    table = first.pick(*TABLE_ROWS)
-    return table, [_change(Generator(seed * 4 + step), table, step) for step in range(first.pick(1, 2, 4))]

@@ -1,17 +1,18 @@
 """Gives pxdb and DuckDB the same tables and the same random statements, and compares what comes back."""
 
+import random
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, datetime
+from datetime import datetime, time
 from unittest.mock import patch
 
 import duckdb
 
 import pxdb
-from fuzz.changes import random_changes
 from fuzz.configurations import Configuration
-from fuzz.queries import TABLE_ROWS, for_duckdb, for_pxdb, make_table, random_hints, random_query
+from fuzz.dialects import for_duckdb, for_pxdb, random_binds
+from fuzz.tables import TABLE_ROWS, make_table
 
 _PARTITIONS = {
     "t9": "partition by hash (k) partitions 4",
@@ -40,59 +41,88 @@ def _reorganize(cursor, name: str) -> None:
 
 
 class Pair:
+    """Both databases, always in a transaction and with the same rows."""
+
     def __init__(self, ours: pxdb.Connection, theirs: duckdb.DuckDBPyConnection) -> None:
         self._ours, self._theirs = ours, theirs
+        self._uncommitted: list[str] = []  # DuckDB has no savepoints, so it replays these
         self.statements = 0  # that pxdb has run, and whose outcome was compared
+        theirs.begin()
 
-    def check(self, seed: int) -> None:
-        """Every fourth seed changes a table first, and then queries the uncommitted rows."""
-        try:
-            self._theirs.begin()
-            if seed % 4 == 3:
-                self._check_changes(seed)
-            text, is_ordered = random_query(seed)
-            self._check_query(text, ["", random_hints(seed)], is_ordered)
-        finally:
-            self._theirs.rollback()
-            self._ours.rollback()
+    def change(self, table: str, text: str, hint: str, rng: random.Random) -> None:
+        """Compare the number of rows changed, and then the whole table."""
+        binds = random_binds(text, rng)
+        [(expected,)] = self._expected(for_duckdb(text, binds))
+        self._ours.cursor().execute(f"savepoint s{len(self._uncommitted)}")
+        self._uncommitted.append(for_duckdb(text, binds))
+        with self._running(for_pxdb(text).replace(" ", f" /*+ {hint} */ ", 1), binds) as cursor:
+            assert cursor.rowcount == expected, f"{cursor.rowcount} rows, not {expected}"
+            self.query(_EVERY_COLUMN.format(table), [""], rng)
 
-    def _check_changes(self, seed: int) -> None:
-        table, changes = random_changes(seed)
-        for number, text in enumerate(changes):
-            [(expected,)] = self._expected(text)
-            hint = f"enable_parallel_dml {random_hints(seed + number)}" if seed // 4 % 2 else ""
-            statement = for_pxdb(text).replace(" ", f" /*+ {hint} */ ", 1)
-            assert (found := self._run(statement).rowcount) == expected, f"{statement}\n{found} rows, not {expected}"
-            try:
-                self._check_query(_EVERY_COLUMN.format(table), [""], is_ordered=False)
-            except AssertionError as failure:
-                raise AssertionError(f"after {statement}\n{failure}") from None
-
-    def _check_query(self, text: str, hints: list[str], is_ordered: bool) -> None:
-        expected = self._expected(text)
+    def query(self, text: str, hints: list[str], rng: random.Random, *, is_ordered: bool = False) -> int:
+        """Compare its rows under each hint, and return how many there are."""
+        binds = random_binds(text, rng)
+        expected = self._expected(for_duckdb(text, binds))
         for hint in hints:
-            query = for_pxdb(text).replace("select", f"select /*+ {hint} */" if hint else "select")
-            found = list(self._run(query))
-            extra, missing = Counter(found) - Counter(expected), Counter(expected) - Counter(found)
-            assert not extra + missing, f"{query}\nextra: {extra.most_common(3)}\nmissing: {missing.most_common(3)}"
-            assert not is_ordered or found == expected, f"{query}\nthe rows are out of order"
+            with self._running(
+                for_pxdb(text).replace("select", f"select /*+ {hint} */" if hint else "select"), binds
+            ) as cursor:
+                _compare(cursor.fetchall(), expected, is_ordered=is_ordered)
+        return len(expected)
 
-    def _run(self, statement: str) -> pxdb.Cursor:
+    def commit(self) -> None:
+        self._ours.commit()
+        self._theirs.commit().begin()
+        self._uncommitted.clear()
+
+    def roll_back(self, changes: int) -> None:
+        """Undo so many of the latest changes, or the whole transaction."""
+        del self._uncommitted[-changes:]
+        self._ours.cursor().execute(f"rollback to s{len(self._uncommitted)}" if self._uncommitted else "rollback")
+        self._replay()
+
+    def _replay(self) -> None:
+        self._theirs.rollback().begin()
+        for statement in self._uncommitted:
+            self._theirs.execute(statement)
+
+    @contextmanager
+    def _running(self, statement: str, binds: dict) -> Iterator[pxdb.Cursor]:
         self.statements += 1
         try:
-            return self._ours.cursor().execute(statement)
-        except pxdb.Error as failure:
-            failure.add_note(statement)
+            yield self._ours.cursor().execute(statement, binds)
+        except Exception as failure:
+            failure.add_note(f"{statement}\nbinds: {binds}")
             raise
 
-    def _expected(self, text: str) -> list[tuple]:
+    def _expected(self, statement: str) -> list[tuple]:
         try:
-            rows = self._theirs.execute(for_duckdb(text)).fetchall()
+            rows = self._theirs.execute(statement).fetchall()
         except (duckdb.OutOfRangeException, duckdb.ConversionException, duckdb.NotImplementedException) as cause:
+            self._replay()  # a failure spoils DuckDB's transaction
             raise Unanswerable from cause
-        if any(isinstance(value, float) for row in rows for value in row):
+        types = [str(column[1]) for column in self._theirs.description]
+        if "DOUBLE" in types:
             raise Unanswerable
-        return [tuple(datetime(*v.timetuple()[:3]) if isinstance(v, date) else v for v in row) for row in rows]
+        if "DATE" not in types or not rows:
+            return rows
+        columns = zip(types, zip(*rows, strict=True), strict=True)
+        return list(
+            zip(*(map(_midnight, values) if type == "DATE" else values for type, values in columns), strict=True)
+        )
+
+
+def _midnight(day):
+    return day and datetime.combine(day, time())
+
+
+def _compare(found: list[tuple], expected: list[tuple], *, is_ordered: bool) -> None:
+    if found != expected:
+        ours, theirs = Counter(found), Counter(expected)
+        assert ours.items() == theirs.items(), (
+            f"extra: {(ours - theirs).most_common(3)}\nmissing: {(theirs - ours).most_common(3)}"
+        )
+        assert not is_ordered, "the rows are out of order"
 
 
 @contextmanager

@@ -1,55 +1,14 @@
-"""Seeded random tables, and queries on them that mean the same to pxdb and to DuckDB.
-
-Where the dialects differ, a query holds both spellings as «Oracle's¦DuckDB's».
-"""
+"""Seeded random queries that mean the same to pxdb and to DuckDB, in the notation of `dialects`."""
 
 import random
 import re
-from datetime import date, timedelta
-from decimal import Decimal
 from itertools import count
-from math import inf, nan
 from typing import NamedTuple
 
-import pyarrow as pa
+from fuzz.dialects import random_constant, spelt
+from fuzz.tables import COLUMNS, TABLE_ROWS
 
-TABLE_ROWS = {"t0": 0, "t1": 1, "t9": 9, "t60": 60, "t300": 300, "t5000": 5000}
-COLUMNS = dict(zip(["id", "k", "r", "x", "m", "s", "u", "d", "f"], "nnnnnssdf", strict=True))  # with their kinds
-EXTREMES = [0, 1, -1, 255, 256, 65535, 2**31 - 1, -(2**31), 2**32, 2**62, 2**63 - 1, -(2**63) + 1]
-WORDS = ["a", "b", "ab", "ba", "A", "a b", "é", "abcdefgh", "abcdefghi", "abcdefghijklmnopq", "%", "z_"]
-MOST_ROWS = 40_000  # of a join
-
-
-def make_table(rows: int) -> pa.Table:
-    """`id` is dense and sorted, `r` is sorted with runs, `k` repeats, `x` is extreme and `u` is nearly unique."""
-    rng = random.Random(rows)
-
-    def column(type, draw):
-        return pa.array([None if rng.random() < 0.15 else draw() for _ in range(rows)], type)
-
-    return pa.table(
-        {
-            "id": pa.array(range(1, rows + 1), pa.int64()),
-            "k": column(pa.int64(), lambda: rng.randint(-3, 12)),
-            "r": pa.array(sorted(rng.randrange(rows // 3 + 1) for _ in range(rows)), pa.int64()),
-            "x": column(pa.int64(), lambda: rng.choice(EXTREMES)),
-            "m": column(pa.decimal128(9, 2), lambda: Decimal(rng.randint(-500, 2000)) / rng.choice([1, 4, 100])),
-            "f": column(pa.float64(), lambda: rng.choice([0.0, -0.0, 0.5, -2.0, 1e300, inf, -inf, nan])),
-            "s": column(pa.string(), lambda: rng.choice(WORDS[: 3 + rows % 11])),
-            "u": column(pa.string(), lambda: rng.choice(WORDS) + str(rng.randrange(rows))),
-            "d": column(
-                pa.date32(), lambda: date(2000, 2, 20) + timedelta(rng.choice([0, 9, rng.randint(-20000, 999)]))
-            ),
-        }
-    )
-
-
-def for_pxdb(text: str) -> str:
-    return re.sub("«([^¦]*)¦[^»]*»", r"\1", text)
-
-
-def for_duckdb(text: str) -> str:
-    return re.sub("«[^¦]*¦([^»]*)»", r"\1", text)
+MOST_ROWS = 10_000  # of a join
 
 
 class Column(NamedTuple):
@@ -67,7 +26,8 @@ class Rows(NamedTuple):
 class Generator:
     def __init__(self, seed: int) -> None:
         self.rng = random.Random(seed)
-        self.aliases = count()
+        self.aliases, self.binds = count(), count()
+        self.bind_share = self.rng.choice([0, 0.5, 1, 1])
         self.named: Rows | None = None  # the query of a WITH clause
         self.budget = self.rng.choice([2, 4, 8, 16])  # small queries are easy to read when they fail
 
@@ -84,13 +44,11 @@ class Generator:
         return self.rng.choice(choices)
 
     def literal(self, kind: str) -> str:
-        if kind == "s":
-            return f"'{self.pick(*WORDS)}'"
         if kind == "f":
             return f"cast({self.pick(0, 0.5, -2, 7)} as «binary_double¦double»)"
-        if kind == "d":
-            return f"date '{self.pick('2000-02-20', '2000-02-29', '1970-01-01', '2001-12-31')}'"
-        return f"({self.pick(0, 1, 2, 3, 7, -1, 50, 1.5, 0.25, self.pick(*EXTREMES))})"
+        if self.chance(self.bind_share):
+            return f"⟨{kind}{next(self.binds)}⟩"
+        return spelt(random_constant(kind, self.rng))
 
     def value(self, kind: str, scope: list[Column]) -> str:
         if self.grows(0.3):
@@ -104,7 +62,10 @@ class Generator:
                 *("({n} + {n})", "({n} - {n})", "({n} * {n})", "(-{n})", "abs({n})", "mod({n}, 7)", "round({n})"),
                 *("sign({n})", "length({s})", "extract(year from {d})", "extract(month from {d})", "({d} - {d})"),
                 *("instr({s}, 'b')", "trunc({n}, 1)"),
-                *(f"{name}(«¦cast(»{{n}}«¦ as decimal(38, 8))»)" for name in ("floor", "ceil")),
+                *(
+                    f"«{name}(¦cast({name}(cast(»{{n}}«)¦ as decimal(38, 8))) as hugeint)»"
+                    for name in ("floor", "ceil")
+                ),
                 "«to_number(to_char(¦cast(strftime(»{d}, «'DD'))¦'%d') as integer)»",
             ],
             "s": [
@@ -185,7 +146,8 @@ class Generator:
     def window_in_one_order(self, kind: str, scope: list[Column], partition: str, order: str) -> str:
         over = f"partition by {partition} " * bool(partition) + f"order by {order}"
         if self.chance(0.3):
-            calls = ["lag({v})", "lead({v}, 2, {l})", *["row_number()", "ntile(7)"] * (kind == "n")]
+            exact = "«¦cast(»{v}«¦ as decimal(38, 8))»" if kind == "n" else "{v}"  # DuckDB rounds the default to fit
+            calls = ["lag({v})", f"lead({exact}, 2, {{l}})", *["row_number()", "ntile(7)"] * (kind == "n")]
             return f"{self.fill(self.pick(*calls), kind, scope)} over ({over})"
         edges = ["unbounded preceding", "40 preceding", "1 preceding", "current row", "2 following", "300 following"]
         start, end = sorted(self.rng.sample(range(len(edges) + 1), 2))
@@ -207,7 +169,7 @@ class Generator:
             columns = [column._replace(text=f"{alias}.{column.text}") for column in query.columns]
             return Rows(f"({query.text}) {alias}", columns, query.count)
         fitting = [name for name, rows in TABLE_ROWS.items() if rows <= max(most_rows, 9)]
-        name = self.rng.choices(fitting, [1, 1, 4, 6, 6, 4][: len(fitting)])[0]
+        name = self.rng.choices(fitting, [1, 1, 4, 7, 7, 3][: len(fitting)])[0]
         rows = TABLE_ROWS[name]
         spreads = {"id": rows, "r": rows // 3, "u": rows, "k": 10, "x": 10}
         columns = [Column(f"{alias}.{column}", kind, spreads.get(column, 3) or 1) for column, kind in COLUMNS.items()]

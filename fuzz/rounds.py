@@ -1,38 +1,68 @@
-"""One round of seeds, under one configuration."""
+"""One seed's round: a set of queries, which run again and again with new bind values while their tables change.
 
-import faulthandler
-import sys
-import traceback
+Compiling costs ten times what running does, so this checks many more answers than a new query each time would. It also
+tests what a new query cannot: that a shared cursor's plan and kernels are right for data that they were not made for.
+"""
 
-from fuzz.comparison import Unanswerable, opened
-from fuzz.configurations import CONFIGURATIONS
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
-SEEDS_PER_ROUND = 100
-_HUNG_SECONDS = 300
-SEED, STATEMENTS, FAULTS = range(3)
+from fuzz.changes import random_change
+from fuzz.comparison import Pair, Unanswerable
+from fuzz.queries import random_hints, random_query
+from fuzz.tables import TABLE_ROWS
+
+QUERIES, PASSES = 50, 16
+_BINDINGS = 3  # of a query that has binds, in each pass
+_MANY_ROWS = 1000  # comparing more takes longer than a new query
 
 
-def run_round(seeds: range, counts) -> None:
-    """A seed alone settles its configuration and its tables, so giving it is enough to repeat a fault."""
-    names = [name for name, configuration in CONFIGURATIONS.items() if not configuration.reopens]
-    number = seeds.start // SEEDS_PER_ROUND
-    name = names[number % len(names)]
-    faulthandler.enable()
-    with opened(CONFIGURATIONS[name], is_reorganized=number % 2 == 1) as pair:
-        for seed in seeds:
+def _fail(_: int, failure: Exception) -> None:
+    raise failure
 
-            def report(failure: BaseException, seed: int = seed) -> None:
-                counts[FAULTS] += 1
-                print(f"\nFAULT at seed {seed}, under {name}", *traceback.format_exception(failure, limit=-4), sep="\n")
-                sys.stdout.flush()
 
-            counts[SEED], pair.statements = seed, 0
-            sys.unraisablehook = lambda unraisable: report(unraisable.exc_value)  # a write outside a buffer
-            faulthandler.dump_traceback_later(_HUNG_SECONDS, exit=True)
+def play(
+    pair: Pair,
+    seed: int,
+    queries: Iterable[int] = range(QUERIES),
+    passes: int = PASSES,
+    report: Callable[[int, Exception], None] = _fail,
+) -> int:
+    """Return how many distinct queries were compared. Leaving some out changes nothing for the others."""
+    rng, steps, compared = random.Random(seed), Counter[str](), set()
+    remaining = {number: random_query(seed * QUERIES + number) for number in queries}
+    for turn in range(passes):
+        changed = _change_tables(pair, rng, steps) if turn else TABLE_ROWS
+        for number, (text, is_ordered) in list(remaining.items()):
+            if "⟨" not in text and not any(name in changed for name in re.findall(r"\bt\d+\b", text)):
+                continue
+            hints, binds = ["", random_hints(seed * QUERIES + number)], random.Random(f"{seed} {number} {turn}")
             try:
-                pair.check(seed)
+                for _ in range(_BINDINGS if "⟨" in text else 1):
+                    rows = pair.query(text, hints, binds, is_ordered=is_ordered)
+                    compared.add(number)
+                if rows > _MANY_ROWS and turn:
+                    del remaining[number]
             except Unanswerable:
                 pass
             except Exception as failure:
-                report(failure)
-            counts[STATEMENTS] += pair.statements
+                del remaining[number]
+                report(number, failure)
+    return len(compared)
+
+
+def _change_tables(pair: Pair, rng: random.Random, steps: Counter[str]) -> list[str]:
+    if rng.random() < 0.6:
+        pair.roll_back(rng.choice([1, 2, 3, 100]))
+    tables = rng.sample(list(TABLE_ROWS), 3, counts=[1, 1, 4, 6, 6, 2])
+    for table in tables:
+        seed, steps[table] = rng.getrandbits(48), steps[table] + 1
+        hint = f"enable_parallel_dml {random_hints(seed)}" if rng.random() < 0.5 else ""
+        with suppress(Unanswerable):
+            pair.change(table, random_change(seed, table, steps[table]), hint, rng)
+    if rng.random() < 0.2:
+        pair.commit()
+    return tables

@@ -1,20 +1,16 @@
 """A quick, seeded slice of `make fuzz`: random queries and DML give DuckDB's answers under any configuration."""
 
-from contextlib import suppress
-
 import pytest
 
-from fuzz.comparison import Unanswerable, opened
+from fuzz.comparison import opened
 from fuzz.configurations import CONFIGURATIONS
+from fuzz.rounds import play
 
 NAMES = ["serial", "dop5", "one_credit", "spilling", "tuned", "no_rewrites"]
-SEEDS_EACH = 16
+QUERIES = range(12)
 
 
-@pytest.mark.parametrize(("number", "name"), list(enumerate(NAMES)))
-def test_the_answers_are_duckdbs(number, name):
-    with opened(CONFIGURATIONS[name], is_reorganized=number % 2 == 1) as pair:
-        for seed in range(number * SEEDS_EACH, (number + 1) * SEEDS_EACH):
-            with suppress(Unanswerable):
-                pair.check(seed)
-        assert pair.statements > SEEDS_EACH
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(NAMES)))
+def test_the_answers_are_duckdbs(seed, name):
+    with opened(CONFIGURATIONS[name], is_reorganized=seed % 2 == 1) as pair:
+        assert play(pair, seed, QUERIES, passes=3) > len(QUERIES) // 2

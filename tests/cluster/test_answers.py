@@ -1,6 +1,5 @@
 """Three instances give the answers that one does."""
 
-from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -9,8 +8,9 @@ import test_sql
 import pxdb
 from bench import tpch
 from bench.engines import DuckDB, Pxdb, difference
-from fuzz.comparison import Unanswerable, opened
+from fuzz.comparison import opened
 from fuzz.configurations import CONFIGURATIONS
+from fuzz.rounds import play
 from pxdb.planner.optimizer import instances
 
 SCALE = 0.01
@@ -52,8 +52,8 @@ def test_sql_file(db, workers, name):
         assert remote_bytes(connection)
 
 
-@pytest.mark.parametrize(("name", "seeds"), [("dop3", range(4)), ("hash", range(6, 8))])
-def test_random_statements(workers, monkeypatch, name, seeds):
+@pytest.mark.parametrize(("name", "seed"), [("dop3", 0), ("hash", 1)])
+def test_random_statements(workers, monkeypatch, name, seed):
     # If sending cost anything, each instance would scan these small tables for itself.
     for cost in ("_ROUND", "_BYTE", "_SEND"):
         monkeypatch.setattr(instances, cost, 0)
@@ -61,7 +61,5 @@ def test_random_statements(workers, monkeypatch, name, seeds):
         opened(CONFIGURATIONS[name], is_reorganized=name == "hash") as pair,
         pxdb.connect(pair._ours.dsn, cluster=workers.scheduler_address),
     ):
-        for seed in seeds:
-            with suppress(Unanswerable):
-                pair.check(seed)
+        play(pair, seed, range(3), passes=2)
         assert remote_bytes(pair._ours)
