@@ -1,16 +1,20 @@
 """Immutable dataclasses that are cheap to declare and to make.
 
 `dataclass(frozen=True)` compiles six methods for each class, which would be a fifth of start-up, and its instances are
-slow to make. Here only `__init__` is compiled, on first use. The rest are shared, and the type checker forbids changes.
+slow to make. Here a class becomes a dataclass only when it is first used, and only `__init__` is compiled. The other
+methods are shared, and the type checker forbids changes.
 """
 
 from collections.abc import Callable
-from copy import copy
-from dataclasses import dataclass, field, fields, make_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from operator import attrgetter
+from threading import RLock
 from typing import Any, TypeVar, dataclass_transform
 
 T = TypeVar("T")
+
+_GENERATED = ("__init__", "__dataclass_fields__", "__dataclass_params__", "__match_args__")
+_COMPLETING = RLock()
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -18,26 +22,41 @@ def immutable(*, eq: bool = True, slots: bool = False) -> Callable[[type[T]], ty
     """With `eq`, instances compare and hash by their fields."""
 
     def declare(cls: Any) -> Any:
-        cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work one out from the signature
-        cls = dataclass(init=False, eq=False, repr=False, slots=slots)(cls)
-        _defer_init(cls)
+        for name in (*_GENERATED, "__eq__", "__hash__") if eq else _GENERATED:
+            setattr(cls, name, _Deferred(cls, name, eq))
         if cls.__repr__ is object.__repr__:
             cls.__repr__ = _repr
-        if eq:
-            _compare_by_fields(cls)
         return cls
 
     return declare
 
 
-def _defer_init(cls: Any) -> None:
-    def first_init(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        declared = [(each.name, each.type, copy(each)) for each in fields(cls)]
-        twin = make_dataclass(cls.__name__, declared, namespace={"__doc__": cls.__doc__}, eq=False, repr=False)
-        cls.__init__ = vars(twin)["__init__"]
-        cls.__init__(self, *args, **kwargs)
+class _Deferred:
+    """Stands for an attribute of a class that is not yet complete."""
 
-    cls.__init__ = first_init
+    def __init__(self, cls: type, name: str, eq: bool) -> None:
+        self._cls, self._name, self._eq = cls, name, eq
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        with _COMPLETING:
+            if vars(self._cls)[self._name] is self:
+                _complete(self._cls, self._eq)
+        found = vars(self._cls)[self._name]
+        return found.__get__(instance, owner) if callable(found) else found
+
+
+def _complete(cls: Any, eq: bool) -> None:
+    """`dataclass` works on a twin, so that another thread never sees the class half done."""
+    declared = vars(cls).get("__annotations__", {})
+    body = {name: value for name, value in vars(cls).items() if name in declared and name not in _GENERATED}
+    # With no docstring, `dataclass` would work one out from the signature.
+    body |= {"__annotations__": declared, "__module__": cls.__module__, "__doc__": cls.__name__}
+    twin: Any = type(cls.__name__, tuple(filter(is_dataclass, cls.__bases__)), body)
+    dataclass(twin, eq=False, repr=False)
+    for name in _GENERATED:
+        setattr(cls, name, vars(twin)[name])
+    if eq:
+        _compare_by_fields(cls)
 
 
 def _compare_by_fields(cls: Any) -> None:

@@ -27,14 +27,14 @@ def now() -> int:
     return (int(time.time()) + time.localtime().tm_gmtoff) * SECOND
 
 
-@immutable(slots=True)
+@immutable()
 class Field:
     name: str
     type: DataType
     not_null: bool = False
 
 
-@immutable(slots=True)
+@immutable()
 class TableColumn(Field):
     id: int = 0  # names the column in extents; never reused within a table
     default: str | None = None  # SQL text

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pxdb.jit.emitter import Emitter
 
 
-@immutable(slots=True)
+@immutable()
 class Type:
     name: str
     bits: int

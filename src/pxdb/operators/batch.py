@@ -22,7 +22,7 @@ from pxdb.runtime.kernel import Cell, KernelEmitter, Sweep
 Reader: TypeAlias = "Callable[[Row], Datum]"
 
 
-@immutable(slots=True)
+@immutable()
 class Steps:
     """A track whose entry i is start + i * stride."""
 
@@ -31,7 +31,7 @@ class Steps:
     stride: int = 1
 
 
-@immutable(slots=True)
+@immutable()
 class Listed:
     """A track that is stored in the frame."""
 

@@ -93,7 +93,7 @@ class Execution:
     pipelines: list[PipelineRun] = field(default_factory=list)  # appended as they start; readable live
 
 
-@immutable(slots=True)
+@immutable()
 class Adaptation:
     """What a hybrid join's exchanges did in place of plain hashing."""
 

@@ -9,13 +9,13 @@ from pxdb.types.forms import Form
 from pxdb.types.vectors import Vector
 
 
-@immutable(slots=True)
+@immutable()
 class Chunk:
     rows: int
     vectors: list[Vector]  # one for each of the plan's columns, with loose bounds; they keep their memory alive
 
 
-@immutable(slots=True)
+@immutable()
 class Result:
     forms: tuple[Form, ...]  # every chunk has these
     chunks: list[Chunk]

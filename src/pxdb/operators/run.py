@@ -26,7 +26,7 @@ Task: TypeAlias = tuple[Server, Callable[[], None]]
 _MOST_REMEMBERED = 1024
 
 
-@immutable(slots=True, eq=False)
+@immutable(eq=False)
 class Worker:
     index: int  # within its set
     server: Server

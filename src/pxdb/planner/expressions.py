@@ -170,14 +170,14 @@ class Case(Expr):
         return self.branches, self.otherwise, self.type
 
 
-@immutable(slots=True)
+@immutable()
 class SortKey:
     expr: Expr
     descending: bool = False
     nulls_first: bool = False
 
 
-@immutable(slots=True)
+@immutable()
 class Aggregate:
     """One aggregate of a Group. COUNT(*) has no arguments."""
 

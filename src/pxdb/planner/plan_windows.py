@@ -16,7 +16,7 @@ class Edge(Enum):
     CURRENT = "current"  # the row itself, or in a RANGE frame its first or last peer
 
 
-@immutable(slots=True)
+@immutable()
 class Frame:
     """The rows of a partition that a function sees, both ends included.
 
@@ -30,7 +30,7 @@ class Frame:
     is_range: bool = False
 
 
-@immutable(slots=True)
+@immutable()
 class Analytic:
     """One function of a Window. The binder writes every other analytic function in terms of these.
 

@@ -63,7 +63,7 @@ class Settings(NamedTuple):
         return self._replace(cluster=Reach())
 
 
-@immutable(slots=True)
+@immutable()
 class Environment:
     """The snapshot that a statement is planned on, and the way to compute a constant."""
 

@@ -5,7 +5,7 @@ from pxdb.jit.values import Value
 from pxdb.types.forms import Form
 
 
-@immutable(slots=True)
+@immutable()
 class Datum:
     """One value, or a SIMD word of them, with the form that says what its parts mean.
 

@@ -77,7 +77,7 @@ class Sweep:
         self.code.jump(self.end)
 
 
-@immutable(slots=True)
+@immutable()
 class Kernel:
     compiled: Compiled
     effort: Effort

@@ -16,7 +16,7 @@ from pxdb.types.forms import Form, Text, Wide, with_nulls
 COPY_SLACK = 32  # copy_text may write this far past the end of its text
 
 
-@immutable(slots=True)
+@immutable()
 class Field:
     form: Form
     offset: int

@@ -22,7 +22,7 @@ class Kind(Enum):
     NULL = "NULL"  # a bare NULL, until its context gives it a type
 
 
-@immutable(slots=True)
+@immutable()
 class DataType:
     """A kind with its declared limits. None means that no limit was declared."""
 

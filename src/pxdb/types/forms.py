@@ -40,7 +40,7 @@ ZONE_SLOTS = 2048
 FIXED_LIMIT = 10**38 - 1  # a NUMBER beyond this, at its scale, takes the Wide form
 
 
-@immutable(slots=True)
+@immutable()
 class Fixed:
     """An integer n in low..high that stands for the scalar n * step / 10**scale.
 
@@ -77,19 +77,19 @@ class Fixed:
         return Fixed(self.low * factor, self.high * factor, scale, step, self.nullable)
 
 
-@immutable(slots=True)
+@immutable()
 class Wide:
     """Any NUMBER: a coefficient of up to 38 digits times a power of ten. Trailing zeros may or may not be stripped."""
 
     nullable: bool = False
 
 
-@immutable(slots=True)
+@immutable()
 class Double:
     nullable: bool = False
 
 
-@immutable(slots=True)
+@immutable()
 class Text:
     """UTF-8 or raw bytes. A length of zero is NULL."""
 
@@ -114,7 +114,7 @@ class Dictionary:
         return bisect_left(self.texts, text, 1)
 
 
-@immutable(slots=True)
+@immutable()
 class Coded:
     """Text held as its place in a dictionary. Codes order as their texts do, but only within one dictionary."""
 
@@ -122,7 +122,7 @@ class Coded:
     nullable: bool = False
 
 
-@immutable(slots=True)
+@immutable()
 class Truth:
     """The outcome of a condition. NULL is SQL's unknown."""
 

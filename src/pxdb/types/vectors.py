@@ -59,7 +59,7 @@ def address_of(array: Array) -> int:
 NO_HEAP = padded(0, np.uint8)
 
 
-@immutable(slots=True, eq=False)
+@immutable(eq=False)
 class Vector:
     form: Form
     codes: Array

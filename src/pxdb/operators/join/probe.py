@@ -33,7 +33,7 @@ from pxdb.types.forms import Fixed
 _BITS, _RANKS, _HEADS, _SHIFT, _LISTED, _REACHED, _WORDS = range(7)
 
 
-@immutable(slots=True)
+@immutable()
 class Probing:
     """All that a probe's code depends on."""
 

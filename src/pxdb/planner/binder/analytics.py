@@ -56,7 +56,7 @@ def check_count(node: syntax.Call, least: int, most: int) -> None:
         raise error(909, f"invalid number of arguments: {node.name} cannot take {len(node.args)}")
 
 
-@immutable(slots=True)
+@immutable()
 class _RowSet:
     """The rows that a call sees: a group, or with `is_window` a frame of a partition."""
 

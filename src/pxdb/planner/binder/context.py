@@ -47,7 +47,7 @@ class Context(Protocol):
         """The part of a table that PARTITION (name) or PARTITION FOR (values) selects."""
 
 
-@immutable(slots=True)
+@immutable()
 class QueryBlock:
     """One SELECT. Each Scan's alias is `alias@block`, which is how hints find it after the plan has been rearranged."""
 
@@ -56,7 +56,7 @@ class QueryBlock:
     sources: Mapping[str, tuple[str, ...]]  # each alias of the FROM clause, in order, with the Scan aliases under it
 
 
-@immutable(slots=True)
+@immutable()
 class BoundQuery:
     """A logical plan with no subqueries left. Its Lets, and the Withs of WITH clauses, are a chain at the top."""
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 Spread: TypeAlias = Callable[[Callable[[], None]], object]  # runs a function on each of some threads, and waits
 
 
-@immutable(slots=True)
+@immutable()
 class Batch:
     rows: int
     vector: Callable[[int], Vector]  # by the column's position in the source

@@ -22,7 +22,7 @@ _VALUE = re.compile(r"[-+(]?[$€£]?[.,]?\d[-+\d.,:/ TZeE)]*|\d\d?[- ][A-Za-z]{
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?:\r\n|\r|\n)', re.IGNORECASE)
 
 
-@immutable(slots=True)
+@immutable()
 class Layout:
     dialect: Dialect
     names: Sequence[str]  # empty where the file gives none

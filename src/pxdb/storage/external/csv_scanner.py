@@ -31,7 +31,7 @@ class Trim(IntFlag):
     BOTH = 3
 
 
-@immutable(slots=True)
+@immutable()
 class Dialect:
     delimiter: str = ","
     quote: str = '"'

@@ -31,7 +31,7 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _TOTAL = re.compile(rb"\s*(grand |sub-?)?totals?:?\s*", re.IGNORECASE)
 
 
-@immutable(slots=True)
+@immutable()
 class Block:
     text: Array
     records: int  # at most

@@ -9,7 +9,7 @@ from pxdb.errors import Error, error
 from pxdb.immutable import immutable
 
 
-@immutable(slots=True)
+@immutable()
 class Options:
     columns: Sequence[str] | None = None  # load only these
     delimiter: str | None = None
