@@ -52,7 +52,9 @@ def rewrite(transaction, table, columns, updates, deletions=()):
 def column(contents, position):
     """As a scan would read it: through the image, which must keep its promises."""
     image, type, values = contents.column(position), contents.type_at(position), []
-    for vector, bitmap in zip(image.vectors, contents.deleted(), strict=True):
+    for segment, bitmap in zip(image.segments, contents.deleted(), strict=True):
+        outline, vector = segment.outline, segment.vector
+        assert outline == (vector.form, vector.codes.itemsize, len(vector))
         assert vector.codes.itemsize == image.code_bytes
         for fact in ("scale", "step", "dictionary"):
             assert getattr(vector.form, fact, None) == getattr(image.form, fact, None)

@@ -26,7 +26,8 @@ from pxdb.types.vectors import Array, Vector, address_of
 
 # The columns of a granule list. A list of blocks is one too, as far as its first two columns.
 START, ROWS, EXTENT, CONTINUES = range(4)
-_LIST, _COUNT, _FIRST, _CLAIMS, _OWN_CLAIMS, _WORDS = range(6)
+# A server's state. LOADED is 0 if all extents are; otherwise 1 more than the last that this server loaded, or -1.
+_LIST, _COUNT, _FIRST, _CLAIMS, _OWN_CLAIMS, LOADED, _WORDS = range(7)
 
 _MOST_FETCHED_AHEAD, _BYTES_PER_WANTED_ROW = 12, 200
 NO_GRANULES = np.empty((0, 4), np.int64)
@@ -64,7 +65,7 @@ class GranuleSource(Source):
         """Point a server at a list. If it is shared, each is dealt its first granule, and claims the rest."""
         state = self._states[worker.index]
         claims = ctypes.addressof(self._claims) if shared else ctypes.addressof(state) + _OWN_CLAIMS * 8
-        state[:_WORDS] = address_of(granules), len(granules), worker.index if shared else 0, claims, 1
+        state[:LOADED] = address_of(granules), len(granules), worker.index if shared else 0, claims, 1
         return granules
 
     def read_all(self, worker: Worker, granules: Array, shared: bool) -> Iterator[object]:
@@ -75,6 +76,9 @@ class GranuleSource(Source):
             self.read(worker, granules[:stop])
             self.state(worker)[_FIRST], self.state(worker)[_OWN_CLAIMS] = start, start + 1
             yield granules
+
+    def emit_arrival(self, code: KernelEmitter, extent: Cell) -> None:
+        """What a server must do before it reads a granule of this extent."""
 
     @contextmanager
     def batches(self, code: KernelEmitter, stride: int, chained: bool = False) -> Iterator[tuple[Batch, Cell, Cell]]:
@@ -95,6 +99,7 @@ class GranuleSource(Source):
                 code.label(piece := code.fresh("b"))
                 for cell, column in ((start, START), (left, ROWS), (extent, EXTENT)):
                     cell.set(entry(column))
+                self.emit_arrival(code, extent)
                 with code.loop() as batching:
                     batching.leave_if(left.get() <= 0)
                     emit_poll(code, self)

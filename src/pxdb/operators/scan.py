@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 from typing import Any
@@ -14,8 +15,9 @@ from pxdb.jit.values import I32, I64, Value, integer
 from pxdb.operators.batch import Batch, Reader, Row, Steps
 from pxdb.operators.dispatch import Needed, operator
 from pxdb.operators.evaluation import truth
+from pxdb.operators.extent_loading import ColumnTable, load_extent
 from pxdb.operators.filter import keep_where
-from pxdb.operators.granules import EXTENT, GranuleSource, VectorSource, descriptions, granule_rows, split
+from pxdb.operators.granules import EXTENT, LOADED, GranuleSource, VectorSource, descriptions, granule_rows, split
 from pxdb.operators.output import read_result
 from pxdb.operators.pruning import narrowed
 from pxdb.operators.run import Run, Worker
@@ -25,9 +27,11 @@ from pxdb.operators.stream import MOST_ROWS, Branch, Stream
 from pxdb.planner.expressions import Column, Expr, columns_of
 from pxdb.planner.plan import FilterUse, Scan, Series, TempScan
 from pxdb.runtime.datum import Datum
-from pxdb.runtime.kernel import KernelEmitter
+from pxdb.runtime.kernel import Cell, KernelEmitter
 from pxdb.storage.direct import DIRECT_SCANS, RESIDENT_SCANS, DirectRead, bytes_of
+from pxdb.storage.images import read_all
 from pxdb.storage.relation import Contents
+from pxdb.storage.segments import Segment
 from pxdb.storage.snapshot import TableContents
 from pxdb.types.datatypes import BOOLEAN
 from pxdb.types.forms import Fixed, Form, Text, Truth
@@ -43,6 +47,32 @@ _derived: WeakKeyDictionary[Contents, dict[object, Any]] = WeakKeyDictionary()
 
 
 class _TableSource(VectorSource):
+    _unloaded: Sequence[ColumnTable] = ()
+    _extents: Sequence[int] = ()
+
+    def load_on_arrival(self, columns: Iterable[ColumnTable], extents: Array) -> None:
+        """`extents` are those that the granules lie in, ascending."""
+        if unloaded := [column for column in columns if column.unloaded]:
+            self._extents = extents.tolist()
+            self._unloaded = [column for column in unloaded if not column.unloaded.keys().isdisjoint(self._extents)]
+        for state in self._states if self._unloaded else ():
+            state[LOADED] = -1
+
+    def emit_arrival(self, code: KernelEmitter, extent: Cell) -> None:
+        loaded = code.word(self, LOADED).get()
+        with code.when((loaded != 0) & (loaded != extent.get() + 1), rarely=True):
+            code.ask(self, _TableSource._load, extent.get())
+
+    def _load(self, worker: Worker, extent: int) -> None:
+        after = bisect_right(self._extents, extent)
+        load_extent(self._unloaded, extent, self._extents[after : after + len(self._states) - 1])
+        self.state(worker)[LOADED] = extent + 1
+
+    def keep_sample(self, count: int, rows: int) -> None:
+        """One thread reads a sample, so the extents are loaded beforehand, by several."""
+        super().keep_sample(count, rows)
+        read_all([each.segments[extent] for each in self._unloaded for extent in set(self._granules[:, EXTENT])])
+
     def reader(self, number: int, word: Callable[[int], Value]) -> Reader:
         if self._columns[number][0] is not _LIVE:
             return super().reader(number, word)
@@ -64,17 +94,18 @@ def _deletions(contents: Contents) -> tuple[Array, Array] | tuple[()]:
     return descriptions([Vector(Truth(), empty if bitmap is None else bitmap) for bitmap in bitmaps]), empty
 
 
-def _bounds(vectors: Sequence[Vector]) -> tuple[Array, Array]:
-    forms: list[Any] = [vector.form for vector in vectors]
+def _bounds(segments: Sequence[Segment]) -> tuple[Array, Array]:
+    forms: list[Any] = [segment.outline.form for segment in segments]
     return np.array([form.low for form in forms], np.int64), np.array([form.high for form in forms], np.int64)
 
 
-def _cluster(granules: Array, vectors: Sequence[Vector]) -> Array:
+def _cluster(granules: Array, segments: Sequence[Segment]) -> Array:
     """Move the start of each granule past the run of equal keys that it would split."""
+    read_all([segments[extent] for extent in set(granules[:, EXTENT])])
     listed: list[tuple[int, int, int, int]] = []
     last_key = None
     for start, rows, extent, _ in granules.tolist():
-        keys, base = vectors[extent].codes[start : start + rows], vectors[extent].base
+        keys, base = segments[extent].vector.codes[start : start + rows], segments[extent].vector.base
         carried = int(np.searchsorted(keys, keys[0], "right")) if base + int(keys[0]) == last_key else 0
         listed += [(start, carried, extent, 1)] * (carried > 0)
         listed += [(start + carried, rows - carried, extent, 0)] * (carried < rows)
@@ -103,11 +134,12 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
         preload(positions.values())
     images = {column: contents.column(position) for column, position in positions.items()}
     columns: list[tuple[Expr, Form, int]] = [(column, image.form, image.code_bytes) for column, image in images.items()]
-    tables = [derived(positions[column], descriptions, image.vectors) for column, image in images.items()]
+    stored = [derived(positions[column], ColumnTable, image.segments) for column, image in images.items()]
+    tables = [each.words for each in stored]
     if deletions := derived("deleted", _deletions, contents):
         columns.append((_LIVE, Truth(), 0))
         tables.append(deletions[0])
-    run.pinned.append((images, deletions))
+    run.pinned.append((stored, deletions))
 
     forms = {column: form for column, form, _ in columns}
     lasting: set[Expr] = {column for column, image in images.items() if isinstance(image.form, Text)}
@@ -119,8 +151,7 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
     extents = np.arange(len(contents.extent_rows))
     for test in tests if len(extents) > 1 else ():
         if isinstance(test, InRange) and test.operand in images and isinstance(forms[test.operand], Fixed):
-            vectors = images[test.operand].vectors
-            lows, highs = derived(("bounds", positions[test.operand]), _bounds, vectors)
+            lows, highs = derived(("bounds", positions[test.operand]), _bounds, images[test.operand].segments)
             extents = extents[test.may_hold(branch.inputs, lows[extents], highs[extents])]
     span = None if scan.on_each_instance else run.span
     first, servers = (span.first, span.degree) if span else (0, run.degree)
@@ -130,11 +161,12 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
 
     def make_granules() -> tuple[Array, int]:
         granules = split([(extent, contents.extent_rows[extent]) for extent in extents.tolist()], degree)
-        granules = granules if cluster is None else _cluster(granules, contents.column(cluster).vectors)
+        granules = granules if cluster is None else _cluster(granules, contents.column(cluster).segments)
         return granules, int(granules[:, 1].sum())
 
     granules, rows = derived((degree, cluster, extents.tobytes()), make_granules)
     branch.source = _TableSource(run, tuple(columns), tables, granules, chained=cluster is not None)
+    branch.source.load_on_arrival(stored, extents)
     if scan.replicated:
         branch.source.shares = [granules] * run.degree
     if by_partition:

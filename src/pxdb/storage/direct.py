@@ -2,10 +2,7 @@
 
 from collections.abc import Collection
 
-from pxdb.storage.files import Block
-from pxdb.storage.segments import Segment
 from pxdb.storage.snapshot import TableContents
-from pxdb.storage.threads import parallel_map
 
 DIRECT_SCANS, RESIDENT_SCANS = "table scans (direct read)", "table scans (IM)"  # in V$STATNAME
 
@@ -19,7 +16,6 @@ class DirectRead:
     def __init__(self, contents: TableContents, positions: Collection[int]) -> None:
         columns = [contents.segments(position) for position in positions]
         self._blocks = [[block for each in row for block in each.blocks()[:1]] for row in zip(*columns, strict=True)]
-        parallel_map(_verify, [segment for column in columns for segment in column if segment.unread_bytes])
 
     def fetch(self, extent: int) -> None:
         for block in self._blocks[extent]:
@@ -27,14 +23,4 @@ class DirectRead:
 
     def drop(self, extent: int) -> None:
         for block in self._blocks[extent]:
-            _drop(block)
-
-
-def _drop(block: Block) -> None:
-    block.store.drop(block.offset, block.size)
-
-
-def _verify(segment: Segment) -> None:
-    """A first read checks the checksum, and must not keep the pages either."""
-    if len(segment.vector):
-        _drop(segment.blocks()[0])
+            block.store.drop(block.offset, block.size)

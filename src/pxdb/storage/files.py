@@ -64,24 +64,30 @@ class DataFile(Store):
         self.listed = listed  # in the catalog, and so not to be removed
         self.synced = listed
         self._mapping: Array | None = None
+        self._lock = threading.Lock()
         self._process = os.getpid()
+
+    def _mapped(self) -> Array:
+        with self._lock:  # pages that a second mapping held could not be dropped
+            if self._mapping is None:
+                self._mapping = system.map_file(self.path)
+            return self._mapping
 
     def read(self, offset: int, size: int) -> Array:
         try:
-            if self._mapping is None:
-                self._mapping = system.map_file(self.path)
-            length = min(len(self._mapping), os.stat(self.path).st_size)  # a page past the end would be a SIGBUS
+            mapping = self._mapped()
+            length = min(len(mapping), os.stat(self.path).st_size)  # a page past the end would be a SIGBUS
         except OSError as cause:
             raise damaged(self.path, f"it cannot be read ({cause.strerror})") from cause
         if offset + size + PADDING > length:
             raise damaged(self.path, f"it is cut short at {length} bytes")
-        data = self._mapping[offset : offset + size]
+        data = mapping[offset : offset + size]
         system.populate(data)
         return data
 
     def fetch(self, offset: int, size: int) -> None:
-        if self._mapping is not None:
-            system.fetch(self._mapping[offset : offset + size])
+        with suppress(OSError):  # the read that follows reports it
+            system.fetch(self._mapped()[offset : offset + size])
 
     def drop(self, offset: int, size: int) -> None:
         if self._mapping is not None:

@@ -2,127 +2,131 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from pxdb.running import stoppable
+from pxdb.runtime.memory import kept
 from pxdb.storage import sketch
 from pxdb.storage.relation import ColumnImage, ColumnStatistics
-from pxdb.storage.segments import MOST_ENTRIES, Segment, shared_dictionary
+from pxdb.storage.segments import MOST_ENTRIES, Outline, Segment, shared_dictionary
 from pxdb.storage.summary import RISING, Summary, nan_last
-from pxdb.storage.threads import parallel_map
+from pxdb.storage.threads import parallel_map, serial_map
 from pxdb.types import encoding, encoding_text
 from pxdb.types.datatypes import DataType
-from pxdb.types.forms import Coded, Dictionary, Fixed, Text, Wide, common_form, decoded, with_nulls
+from pxdb.types.forms import Coded, Dictionary, Fixed, Form, Text, Wide, common_form, decoded, with_nulls
 from pxdb.types.vectors import CODE_TYPES, WIDE, Vector, code_bytes, padded
 
 _WORTH_THREADS = 1 << 20  # bytes
 _FEW_PLAIN_ROWS = 4096
 
 
-def column_image(segments: Sequence[Segment], type: DataType) -> ColumnImage:
+class _Converted(Segment):
+    """A segment in an image's layout. The original keeps the converted vector, for the images of later snapshots."""
+
+    def __init__(self, original: Segment, outline: Outline) -> None:
+        self._original, self._outline = original, outline
+        if (recoded := original.recoded) and recoded[0] == outline:
+            self._vector = recoded[1]
+
+    def known_outline(self) -> Outline:
+        return self._outline
+
+    @property
+    def vector(self) -> Vector:
+        if self._vector is None:
+            with kept():
+                self._vector = self._convert()
+            self._original.recoded = self._outline, self._vector
+        return self._vector
+
+    def _convert(self) -> Vector:
+        form, width, rows = self._outline
+        if isinstance(form, Fixed) and _is_all_null(self._original):
+            codes = padded(rows, CODE_TYPES[width])
+            codes.view("u1")[:] = 0
+            return Vector(form, codes, form.low - 1)
+        return encoding.recode(self._original.vector, form, width)
+
+    @property
+    def unread_bytes(self) -> int:
+        return self._outline.rows * self._outline.code_bytes if self._vector is None else 0
+
+
+def _is_all_null(segment: Segment) -> bool:
+    return segment.outline.form.nullable and segment.summary.low is None
+
+
+def _in_layout(segment: Segment, form: Form, width: int) -> Segment:
+    own = segment.outline
+    wanted = Outline(with_nulls(form, own.form.nullable), width, own.rows)
+    return segment if wanted == own else _Converted(segment, wanted)
+
+
+def read_all(segments: Sequence[Segment]) -> None:
+    """Have their vectors ready."""
     unread = [segment for segment in segments if segment.unread_bytes]
-    if sum(segment.unread_bytes for segment in unread) >= _WORTH_THREADS:
-        parallel_map(lambda segment: segment.vector, unread)
-    vectors = [segment.vector for segment in segments] or [encoding.from_scalars([], type)]
-    sample = vectors[0]
-    nullable = any(vector.form.nullable for vector in vectors)
-    if isinstance(sample.form, Text | Coded):
-        return _text_image(segments, vectors, nullable)
+    is_large = sum(segment.unread_bytes for segment in unread) >= _WORTH_THREADS
+    (parallel_map if is_large else serial_map)(lambda segment: segment.vector, unread)
+
+
+def column_image(segments: Sequence[Segment], type: DataType) -> ColumnImage:
+    """It reads only the segments whose outlines the catalog does not give."""
+    if not segments:
+        return replace(column_image([Segment(encoding.from_scalars([], type), type)], type), segments=[])
+    first = segments[0].outline  # its dictionary may be that of the rest
+    read_all([segment for segment in stoppable(segments) if not segment.known_outline()])
+    nullable = any(segment.outline.form.nullable for segment in segments)
+    if isinstance(first.form, Text | Coded):
+        return _text_image(segments, nullable)
     # An extent of NULLs has no say in the bounds.
-    forms = [each.vector.form for each in segments if not each.vector.form.nullable or each.summary.low is not None]
-    form = with_nulls(reduce(common_form, forms or [sample.form]), nullable)
+    forms = [segment.outline.form for segment in segments if not _is_all_null(segment)]
+    form = with_nulls(reduce(common_form, forms or [first.form]), nullable)
     if isinstance(form, Fixed):
         return _fixed_image(segments, form)
-
-    def convert(vector: Vector) -> Vector:
-        return encoding.recode(vector, with_nulls(form, vector.form.nullable))
-
-    vectors = _in_layout(segments, form.__class__, lambda vector: not isinstance(vector.form, Fixed), convert)
-    return ColumnImage(form, (WIDE if isinstance(form, Wide) else sample.codes).itemsize, vectors)
-
-
-def _in_layout(
-    segments: Sequence[Segment], layout: object, fits: Callable[[Vector], bool], convert: Callable[[Vector], Vector]
-) -> list[Vector]:
-    """Each segment's vector in a layout. A segment keeps its converted vector, for the images of later snapshots."""
-
-    def converted(segment: Segment) -> Vector:
-        if fits(segment.vector):
-            return segment.vector
-        if (kept := segment.recoded) is None or kept[0] != layout:
-            kept = segment.recoded = layout, convert(segment.vector)
-        return kept[1]
-
-    odd = [each for each in segments if not fits(each.vector) and (not each.recoded or each.recoded[0] != layout)]
-    if sum(len(segment.vector) for segment in odd) >= _WORTH_THREADS:
-        parallel_map(converted, odd)
-    return [converted(segment) for segment in stoppable(segments)]
+    width = WIDE.itemsize if isinstance(form, Wide) else first.code_bytes
+    return ColumnImage(form, width, [_in_layout(segment, form, width) for segment in segments])
 
 
 def _fixed_image(segments: Sequence[Segment], form: Fixed) -> ColumnImage:
-    def own_form(vector: Vector) -> Fixed:
-        assert isinstance(vector.form, Fixed)
-        return vector.form.in_units(form.scale, form.step)
+    def own_form(segment: Segment) -> Fixed:
+        if _is_all_null(segment):
+            return replace(form, high=form.low)
+        own = segment.outline.form
+        assert isinstance(own, Fixed)
+        return own.in_units(form.scale, form.step)
 
-    def is_all_null(segment: Segment) -> bool:
-        return segment.vector.form.nullable and segment.summary.low is None
-
-    present = [segment for segment in segments if not is_all_null(segment)]
-    spans = [own.high - own.low + 1 for own in (own_form(segment.vector) for segment in present)]
-    width = code_bytes(max(spans, default=1))
-
-    def fits(vector: Vector) -> bool:
-        return vector.codes.itemsize == width and vector.form == own_form(vector)
-
-    def nulls(rows: int) -> Vector:
-        codes = padded(rows, CODE_TYPES[width])
-        codes.view("u1")[:] = 0
-        return Vector(replace(form, high=form.low), codes, form.low - 1)
-
-    layout = form.scale, form.step, width
-    vectors = iter(_in_layout(present, layout, fits, lambda vector: encoding.recode(vector, own_form(vector), width)))
-    return ColumnImage(
-        form.rounded(), width, [nulls(len(each.vector)) if is_all_null(each) else next(vectors) for each in segments]
-    )
+    forms = [own_form(segment) for segment in stoppable(segments)]
+    width = code_bytes(max(own.high - own.low + 1 for own in forms))
+    return ColumnImage(form.rounded(), width, [_in_layout(*each, width) for each in zip(segments, forms, strict=True)])
 
 
-def _text_image(segments: Sequence[Segment], vectors: Sequence[Vector], nullable: bool) -> ColumnImage:
-    dictionary = _common_dictionary(vectors)
-    if dictionary is None:
-        form = with_nulls(reduce(common_form, {decoded(vector.form) for vector in vectors}), nullable)
-        return ColumnImage(
-            form, 4, _in_layout(segments, Text, lambda each: isinstance(each.form, Text), encoding.decode)
-        )
-    width = code_bytes(dictionary.size - 1)
-
-    def fits(vector: Vector) -> bool:
-        return isinstance(vector.form, Coded) and vector.form.dictionary is dictionary
-
-    def convert(vector: Vector) -> Vector:
-        return encoding.recode(vector, Coded(dictionary, vector.form.nullable), width)
-
-    return ColumnImage(Coded(dictionary, nullable), width, _in_layout(segments, dictionary, fits, convert))
+def _text_image(segments: Sequence[Segment], nullable: bool) -> ColumnImage:
+    if dictionary := _common_dictionary(segments):
+        coded, width = Coded(dictionary, nullable), code_bytes(dictionary.size - 1)
+        return ColumnImage(coded, width, [_in_layout(segment, coded, width) for segment in segments])
+    forms = [decoded(segment.outline.form) for segment in segments]
+    form = with_nulls(reduce(common_form, set(forms)), nullable)
+    return ColumnImage(form, 4, [_in_layout(*each, 4) for each in zip(segments, forms, strict=True)])
 
 
-def _common_dictionary(vectors: Sequence[Vector]) -> Dictionary | None:
+def _common_dictionary(segments: Sequence[Segment]) -> Dictionary | None:
     """One dictionary for all the text, or None if it would not pay."""
-    dictionaries = {vector.form.dictionary for vector in vectors if isinstance(vector.form, Coded)}
-    plain = [vector for vector in vectors if isinstance(vector.form, Text)]
-    if not dictionaries or sum(map(len, plain)) > max(_FEW_PLAIN_ROWS, sum(map(len, vectors)) // 16):
+    outlines = [segment.outline for segment in segments]
+    dictionaries = {form.dictionary for form, _, _ in outlines if isinstance(form, Coded)}
+    plain = [segment for segment in segments if isinstance(segment.outline.form, Text)]
+    most_plain_rows = max(_FEW_PLAIN_ROWS, sum(outline.rows for outline in outlines) // 16)
+    if not dictionaries or sum(segment.outline.rows for segment in plain) > most_plain_rows:
         return None
     largest = max(dictionaries, key=lambda dictionary: dictionary.size)
     if len(dictionaries) == 1 and not plain:
         return largest
     texts = {b""}
-    for dictionary in dictionaries:
-        texts.update(dictionary.texts)
-        if len(texts) > MOST_ENTRIES:
-            return None
-    for vector in plain:
-        texts.update(encoding_text.texts_of(vector))
+    listed = chain((each.texts for each in dictionaries), (encoding_text.texts_of(each.vector) for each in plain))
+    for more in stoppable(listed):
+        texts.update(more)
         if len(texts) > MOST_ENTRIES:
             return None
     return largest if len(texts) == largest.size else shared_dictionary(encoding_text.from_texts(sorted(texts)))
@@ -130,7 +134,7 @@ def _common_dictionary(vectors: Sequence[Vector]) -> Dictionary | None:
 
 def joined(vectors: Sequence[Vector], type: DataType) -> Vector:
     """Like `concatenate`, but text stays coded even if the dictionaries differ."""
-    if len(vectors) > 1 and (dictionary := _common_dictionary(vectors)):
+    if len(vectors) > 1 and (dictionary := _common_dictionary([Segment(vector, type) for vector in vectors])):
         vectors = [encoding.recode(vector, Coded(dictionary, vector.form.nullable)) for vector in vectors]
     return encoding.concatenate(vectors, type)
 

@@ -5,8 +5,9 @@ from typing import Protocol
 
 from pxdb.catalog.objects import Field as Field
 from pxdb.immutable import immutable
+from pxdb.storage.segments import Segment
 from pxdb.types.forms import Form, Scalar
-from pxdb.types.vectors import Array, Vector
+from pxdb.types.vectors import Array
 
 ROWID_POSITION = -1  # read like any other column
 
@@ -28,13 +29,13 @@ class ColumnStatistics:
 class ColumnImage:
     """One column across all extents, brought to one layout so that one kernel reads it.
 
-    Every vector has the same code width, scale, step and dictionary, but its own base and its own tight bounds.
+    Every segment has the same code width, scale, step and dictionary, but its own base and its own tight bounds.
     `form` covers them all, with its bounds rounded.
     """
 
     form: Form
     code_bytes: int
-    vectors: Sequence[Vector]
+    segments: Sequence[Segment]
 
 
 class Contents(Protocol):
@@ -48,7 +49,7 @@ class Contents(Protocol):
     def row_count(self) -> int: ...
 
     def column(self, position: int) -> ColumnImage:
-        """A column, with its checksums verified. Asking again is free."""
+        """A column, whose segments are verified as their vectors are asked for. Asking again is free."""
 
     def deleted(self) -> Sequence[Array | None]:
         """For each extent, a padded little-endian bitmap of its deleted rows, or None if it has none."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128
 
 from pxdb.runtime.memory import kept
 from pxdb.storage.files import Block, Packer, aligned
@@ -16,20 +16,33 @@ from pxdb.storage.summary import Summary, summarize
 from pxdb.storage.totals import running_totals
 from pxdb.types import encoding, encoding_text
 from pxdb.types.datatypes import DataType
-from pxdb.types.forms import Coded, Dictionary, Double, Fixed, Scalar, Text, Wide
+from pxdb.types.forms import Coded, Dictionary, Double, Fixed, Form, Scalar, Text, Wide
 from pxdb.types.vectors import CODE_TYPES, WIDE, Array, Vector, code_bytes, padded
 
 MOST_ENTRIES = 1 << 16  # of a dictionary
 _GLANCE = 2048
 _WORTH_GAPS = 8192  # rows
 
-_dictionaries: WeakValueDictionary[bytes, Dictionary] = WeakValueDictionary()
+_dictionaries: WeakValueDictionary[int, Dictionary] = WeakValueDictionary()  # by digest
+
+
+def _digest(offsets: Array, heap: Array) -> int:
+    digest = xxh3_128(offsets.data)
+    digest.update(heap[: offsets[-1]].data)
+    return digest.intdigest()
 
 
 def shared_dictionary(entries: Vector) -> Dictionary:
     """The one Dictionary with these entries, so that kernels compiled for it are reused."""
-    key = xxh3_128_digest(entries.codes.data) + xxh3_128_digest(entries.heap[: entries.codes[-1]].data)
-    return _dictionaries.setdefault(key, Dictionary(entries))
+    return _dictionaries.setdefault(_digest(entries.codes, entries.heap), Dictionary(entries))
+
+
+class Outline(NamedTuple):
+    """All that must be known of a vector to compile a kernel for it."""
+
+    form: Form
+    code_bytes: int
+    rows: int
 
 
 class Segment:
@@ -48,6 +61,15 @@ class Segment:
     def vector(self) -> Vector:
         assert self._vector is not None
         return self._vector
+
+    def known_outline(self) -> Outline | None:
+        """The outline, if that takes no reading."""
+        vector = self._vector
+        return None if vector is None else Outline(vector.form, vector.codes.itemsize, len(vector))
+
+    @property
+    def outline(self) -> Outline:
+        return self.known_outline() or Outline(self.vector.form, self.vector.codes.itemsize, len(self.vector))
 
     def take(self, offsets: Array) -> Vector:
         if len(offsets) == 1:
@@ -72,6 +94,7 @@ class Segment:
 
     @property
     def unread_bytes(self) -> int:
+        """How much must still be verified or converted to have the vector."""
         return 0
 
     def blocks(self) -> list[Block]:
@@ -84,13 +107,15 @@ class Layout(NamedTuple):
     kind: str  # the name of the form
     rows: int
     code_bytes: int  # 0 for plain text, which has no codes
-    fixed: tuple[int, ...] = ()  # base, low, high, scale and step
+    facts: tuple[int, ...] = ()  # of Fixed, base, low, high, scale and step; of Coded, any digest of its dictionary
     texts: int = 0  # rows, or dictionary entries
     ascii: bool = False
     gap_bytes: int = 0  # if not 0, ascending codes or text offsets are stored as the gaps between them, this wide
 
 
 class StoredSegment(Segment):
+    _outline: Outline | None = None
+
     def __init__(self, layout: Layout, summary: Summary, block: Block, sample: tuple[Block, int, bool] | None) -> None:
         self.layout, self._summary, self._block, self._sample = layout, summary, block, sample
 
@@ -101,28 +126,51 @@ class StoredSegment(Segment):
                 self._vector = self._read(self._block.data)
         return self._vector
 
-    def _read(self, data: Array) -> Vector:
+    def known_outline(self) -> Outline | None:
+        if self._outline is None and (form := self._known_form()):
+            self._outline = Outline(form, self.layout.code_bytes or 4, self.layout.rows)
+        return self._outline
+
+    def _known_form(self) -> Form | None:
         layout, nullable = self.layout, self.summary.nulls > 0
+        match layout.kind:
+            case "Fixed":
+                _, low, high, scale, step = layout.facts
+                return Fixed(low, high, scale, step, nullable)
+            case "Wide":
+                return Wide(nullable)
+            case "Double":
+                return Double(nullable)
+            case "Text":
+                return Text(nullable, layout.ascii)
+        if self._vector is not None:
+            return self._vector.form
+        # Extents often have the same dictionary, so that only the first need be read for it.
+        dictionary = _dictionaries.get(layout.facts[0]) if layout.facts else None
+        return dictionary and Coded(dictionary, nullable)
+
+    def _read(self, data: Array) -> Vector:
+        layout, form = self.layout, self._known_form()
         size = layout.rows * layout.code_bytes
-        if layout.kind == "Wide":
-            return Vector(Wide(nullable), data[:size].view(WIDE))
+        if isinstance(form, Wide):
+            return Vector(form, data[:size].view(WIDE))
         codes = data[:size].view(CODE_TYPES[layout.code_bytes or 1])  # blocks end on a whole number of any code
-        if layout.kind == "Fixed":
-            base, low, high, scale, step = layout.fixed
+        if isinstance(form, Fixed):
+            base = layout.facts[0]
             if layout.gap_bytes:
-                codes = running_totals(low - base, _gaps(data, layout, layout.rows - 1), CODE_TYPES[layout.code_bytes])
-            return Vector(Fixed(low, high, scale, step, nullable), codes, base)
-        if layout.kind == "Double":
-            return Vector(Double(nullable), codes)
+                codes = running_totals(form.low - base, _gaps(data, layout, layout.rows - 1), codes.dtype)
+            return Vector(form, codes, base)
+        if isinstance(form, Double | Coded):
+            return Vector(form, codes)
         if layout.gap_bytes:
             offsets = running_totals(0, marks := _gaps(data, layout, layout.texts), CODE_TYPES[4])
         else:
             marks = offsets = data[aligned(size) :][: 4 * (layout.texts + 1)].view(np.uint32)
         heap = data[aligned(size) + aligned(marks.nbytes) :][: offsets[-1]]
-        if layout.kind == "Text":
-            return Vector(Text(nullable, layout.ascii), offsets, heap=heap)
+        if form:
+            return Vector(form, offsets, heap=heap)
         entries = Vector(Text(True, layout.ascii), offsets, heap=heap)
-        return Vector(Coded(shared_dictionary(entries), nullable), codes)
+        return Vector(Coded(shared_dictionary(entries), self.summary.nulls > 0), codes)
 
     @property
     def sketch(self) -> Sketch:
@@ -189,17 +237,20 @@ def store_segment(vector: Vector, type: DataType, packer: Packer, *, likely_whol
     vector, form = segment.vector, segment.vector.form
     layout, arrays = Layout(form.__class__.__name__, rows, vector.codes.itemsize), [vector.codes]
     if isinstance(form, Fixed):
-        layout = layout._replace(fixed=(vector.base, form.low, form.high, form.scale, form.step))
+        layout = layout._replace(facts=(vector.base, form.low, form.high, form.scale, form.step))
         if segment.summary.order and rows > _WORTH_GAPS:
             layout, arrays[0] = _as_gaps(layout, vector.codes)
     elif isinstance(form, Text | Coded):
         texts = form.dictionary.entries if isinstance(form, Coded) else vector
         assert isinstance(texts.form, Text)
         marks = texts.codes - texts.codes[0] if texts.codes[0] else texts.codes
+        heap = encoding_text.used_heap(texts)
         if texts is vector:
             (layout, marks), arrays = _as_gaps(layout._replace(code_bytes=0), marks), []
+        else:
+            layout = layout._replace(facts=(_digest(marks, heap),))
         layout = layout._replace(texts=len(texts), ascii=texts.form.ascii)
-        arrays += [marks, encoding_text.used_heap(texts)]
+        arrays += [marks, heap]
     block, sample = packer.put(*arrays), None
     if rows > 4 * SAMPLE:
         hashes, threshold, repeats = segment.sketch

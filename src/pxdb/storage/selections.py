@@ -11,6 +11,7 @@ from pxdb.storage.memory import SegmentContents
 from pxdb.storage.relation import ROWID_POSITION, ColumnImage
 from pxdb.storage.segments import Segment, tight_segment
 from pxdb.types import encoding
+from pxdb.types.datatypes import DataType
 from pxdb.types.forms import Coded, Fixed, Text
 from pxdb.types.vectors import Vector
 
@@ -41,15 +42,17 @@ class SelectedContents(SegmentContents):
     def column(self, position: int) -> ColumnImage:
         if position not in self._images and 0 < self.row_count <= _FEW_ROWS:
             column = ROWID_COLUMN if position == ROWID_POSITION else self._table.fields[position]
-            if image := _loose_image([extent.vector(column, offsets) for extent, offsets in self._selection]):
+            if image := _loose_image(
+                [extent.vector(column, offsets) for extent, offsets in self._selection], column.type
+            ):
                 self._images.setdefault(position, image)
         return super().column(position)
 
 
-def _loose_image(vectors: Sequence[Vector]) -> ColumnImage | None:
+def _loose_image(vectors: Sequence[Vector], type: DataType) -> ColumnImage | None:
     first = vectors[0].form
     if isinstance(first, Text | Coded):
-        return ColumnImage(Text(nullable=True), 4, [encoding.decode(vector) for vector in vectors])
+        return ColumnImage(Text(nullable=True), 4, [Segment(encoding.decode(vector), type) for vector in vectors])
     if not isinstance(first, Fixed):
         return None
     loose = Fixed(-_LOOSE, _LOOSE, first.scale, first.step, nullable=True)
@@ -60,5 +63,5 @@ def _loose_image(vectors: Sequence[Vector]) -> ColumnImage | None:
             return None
         if form.low < loose.low or form.high > loose.high:
             return None
-        widened.append(encoding.recode(vector, form, 8))
+        widened.append(Segment(encoding.recode(vector, form, 8), type))
     return ColumnImage(loose, 8, widened)

@@ -76,7 +76,7 @@ class TableContents(SegmentContents):
     def column(self, position: int) -> ColumnImage:
         # Taking a part of the whole table's image, if there is one already, keeps its form and so its kernels.
         if self._whole and position not in self._images and (whole := self._whole[0].get(position)):
-            self._images[position] = replace(whole, vectors=[whole.vectors[place] for place in self._whole[1]])
+            self._images[position] = replace(whole, segments=[whole.segments[place] for place in self._whole[1]])
         return super().column(position)
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from pxdb.running import check_stop, inherited
+from pxdb.running import check_stop, inherited, stoppable
 from pxdb.runtime.control import Control
 
 T = TypeVar("T")
@@ -14,7 +14,7 @@ Mapper: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Sequence[Any
 
 
 def serial_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    return [function(item) for item in items]
+    return [function(item) for item in stoppable(items)]
 
 
 def shared_map(
