@@ -1,7 +1,8 @@
 """Seeded random INSERT, UPDATE, DELETE and MERGE statements, in the notation of `dialects`."""
 
-from fuzz.queries import Column, Generator
+from fuzz.queries import Generator
 from fuzz.tables import COLUMNS, TABLE_ROWS
+from fuzz.values import Column
 
 # How any value is made to fit each column that a statement may set
 _FITTED = {
@@ -12,6 +13,8 @@ _FITTED = {
     "s": "substr({}, 1, 2)",
     "u": "substr({}, 1, 30)",
     "d": "{}",
+    "t": "{}",
+    "v": "substr({}, 1, 300)",
 }
 
 

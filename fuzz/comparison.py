@@ -1,6 +1,5 @@
 """Gives pxdb and DuckDB the same tables and the same random statements, and compares what comes back."""
 
-import random
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ import duckdb
 
 import pxdb
 from fuzz.configurations import Configuration
-from fuzz.dialects import for_duckdb, for_pxdb, random_binds
+from fuzz.dialects import MACROS, for_duckdb, for_pxdb
 from fuzz.tables import TABLE_ROWS, make_table
 
 _PARTITIONS = {
@@ -21,7 +20,7 @@ _PARTITIONS = {
     "t5000": "partition by range (r) interval (500) (partition low values less than (7))",
 }
 _PATIENCE_MS = 60_000
-_EVERY_COLUMN = "select id, k, r, x, m, s, u, d, case when f > 0 then 1 when f <= 0 then 0 end from {}"
+_EVERY_COLUMN = "select id, k, r, x, m, s, u, d, t, v, case when f > 0 then 1 when f <= 0 then 0 end from {}"
 
 
 class Unanswerable(Exception):
@@ -49,25 +48,24 @@ class Pair:
         self.statements = 0  # that pxdb has run, and whose outcome was compared
         theirs.begin()
 
-    def change(self, table: str, text: str, hint: str, rng: random.Random) -> None:
+    def change(self, table: str, text: str, binds: dict, hint: str) -> None:
         """Compare the number of rows changed, and then the whole table."""
-        binds = random_binds(text, rng)
         [(expected,)] = self._expected(for_duckdb(text, binds))
         self._ours.cursor().execute(f"savepoint s{len(self._uncommitted)}")
         self._uncommitted.append(for_duckdb(text, binds))
         with self._running(for_pxdb(text).replace(" ", f" /*+ {hint} */ ", 1), binds) as cursor:
             assert cursor.rowcount == expected, f"{cursor.rowcount} rows, not {expected}"
-            self.query(_EVERY_COLUMN.format(table), [""], rng)
+            self.query(_EVERY_COLUMN.format(table), {}, [""])
 
-    def query(self, text: str, hints: list[str], rng: random.Random, *, is_ordered: bool = False) -> int:
+    def query(self, text: str, binds: dict, hints: list[str], *, is_ordered: bool = False) -> int:
         """Compare its rows under each hint, and return how many there are."""
-        binds = random_binds(text, rng)
         expected = self._expected(for_duckdb(text, binds))
         for hint in hints:
             with self._running(
                 for_pxdb(text).replace("select", f"select /*+ {hint} */" if hint else "select"), binds
             ) as cursor:
-                _compare(cursor.fetchall(), expected, is_ordered=is_ordered)
+                if difference := _difference(found := cursor.fetchall(), expected, is_ordered):
+                    assert not _difference(found, self._unoptimized(for_duckdb(text, binds)), is_ordered), difference
         return len(expected)
 
     def commit(self) -> None:
@@ -95,6 +93,14 @@ class Pair:
             failure.add_note(f"{statement}\nbinds: {binds}")
             raise
 
+    def _unoptimized(self, statement: str) -> list[tuple]:
+        """A second opinion, since DuckDB's optimizer has faults of its own."""
+        self._theirs.execute("pragma disable_optimizer")
+        try:
+            return self._expected(statement)
+        finally:
+            self._theirs.execute("pragma enable_optimizer")
+
     def _expected(self, statement: str) -> list[tuple]:
         try:
             rows = self._theirs.execute(statement).fetchall()
@@ -116,13 +122,13 @@ def _midnight(day):
     return day and datetime.combine(day, time())
 
 
-def _compare(found: list[tuple], expected: list[tuple], *, is_ordered: bool) -> None:
-    if found != expected:
-        ours, theirs = Counter(found), Counter(expected)
-        assert ours.items() == theirs.items(), (
-            f"extra: {(ours - theirs).most_common(3)}\nmissing: {(theirs - ours).most_common(3)}"
-        )
-        assert not is_ordered, "the rows are out of order"
+def _difference(found: list[tuple], expected: list[tuple], is_ordered: bool) -> str | None:
+    if found == expected:
+        return None
+    ours, theirs = Counter(found), Counter(expected)
+    if ours.items() != theirs.items():
+        return f"extra: {(ours - theirs).most_common(3)}\nmissing: {(theirs - ours).most_common(3)}"
+    return "the rows are out of order" if is_ordered else None
 
 
 @contextmanager
@@ -130,6 +136,9 @@ def opened(configuration: Configuration, *, is_reorganized: bool) -> Iterator[Pa
     with pxdb.connect() as ours, duckdb.connect(config={"threads": 1}) as theirs:
         theirs.execute("set enable_progress_bar = false")
         theirs.execute("set default_null_order = 'nulls_last_on_asc_first_on_desc'")
+        theirs.execute("set order_by_non_integer_literal = true")
+        for macro in MACROS:
+            theirs.execute(f"create macro {macro}")
         with patch("pxdb.storage.extents.EXTENT_ROWS", 700):
             for name, rows in TABLE_ROWS.items():
                 table = make_table(rows)

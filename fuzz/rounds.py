@@ -12,11 +12,12 @@ from contextlib import suppress
 
 from fuzz.changes import random_change
 from fuzz.comparison import Pair, Unanswerable
+from fuzz.dialects import random_binds
 from fuzz.queries import random_hints, random_query
 from fuzz.tables import TABLE_ROWS
 
-QUERIES, PASSES = 50, 16
-_BINDINGS = 3  # of a query that has binds, in each pass
+QUERIES, PASSES = 50, 12
+_BINDINGS = 6  # of a query that has binds, in each pass
 _MANY_ROWS = 1000  # comparing more takes longer than a new query
 
 
@@ -39,13 +40,15 @@ def play(
         for number, (text, is_ordered) in list(remaining.items()):
             if "⟨" not in text and not any(name in changed for name in re.findall(r"\bt\d+\b", text)):
                 continue
-            hints, binds = ["", random_hints(seed * QUERIES + number)], random.Random(f"{seed} {number} {turn}")
+            hints, draws = ["", random_hints(seed * QUERIES + number)], random.Random(f"{seed} {number} {turn}")
+            bindings = {repr(binds): binds for binds in (random_binds(text, draws) for _ in range(_BINDINGS))}
             try:
-                for _ in range(_BINDINGS if "⟨" in text else 1):
-                    rows = pair.query(text, hints, binds, is_ordered=is_ordered)
+                for binds in bindings.values():
+                    rows = pair.query(text, binds, hints, is_ordered=is_ordered)
                     compared.add(number)
-                if rows > _MANY_ROWS and turn:
-                    del remaining[number]
+                    if rows > _MANY_ROWS and turn:
+                        del remaining[number]
+                        break
             except Unanswerable:
                 pass
             except Exception as failure:
@@ -61,8 +64,9 @@ def _change_tables(pair: Pair, rng: random.Random, steps: Counter[str]) -> list[
     for table in tables:
         seed, steps[table] = rng.getrandbits(48), steps[table] + 1
         hint = f"enable_parallel_dml {random_hints(seed)}" if rng.random() < 0.5 else ""
+        text = random_change(seed, table, steps[table])
         with suppress(Unanswerable):
-            pair.change(table, random_change(seed, table, steps[table]), hint, rng)
+            pair.change(table, text, random_binds(text, rng), hint)
     if rng.random() < 0.2:
         pair.commit()
     return tables
