@@ -2,4 +2,4 @@
 
 from pxdb.cli.main import main
 
-main(prog_name="pxdb")
+main()

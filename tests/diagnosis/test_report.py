@@ -4,10 +4,9 @@ import re
 from html.parser import HTMLParser
 
 import pytest
-from click.testing import CliRunner
+from command_line import pxdb_command
 
 import pxdb
-from pxdb.cli.main import main
 from pxdb.runtime.control import MOST_SPANS, WORK, Control, Waits
 from pxdb.views.report.profile import unpack
 
@@ -41,10 +40,6 @@ def run(con, sql, *binds):
 
 def report(con, arguments=""):
     return run(con, f"select dbms_sql_monitor.report_sql_monitor({arguments}) from dual")[0][0]
-
-
-def pxdb_command(*arguments, input=None):
-    return CliRunner().invoke(main, list(map(str, arguments)), input)
 
 
 @pytest.mark.parametrize("degree", [2, 66])
@@ -161,7 +156,7 @@ def test_the_command_reports_on_a_past_execution(loaded, db, tmp_path):
 
 def test_autotrace_prints_findings_and_bars(loaded, db):
     script = f"set autotrace traceonly statistics\n{GROUPED.format(2)};\nselect * from dual;\n"
-    output = pxdb_command("sql", db, input=script).output
+    output = pxdb_command("sql", db, stdin=script).output
     assert output.count("Findings") == 1 and "Try: /*+ parallel(2) GBY_PUSHDOWN */" in output
     assert len(re.findall(r"^P00\d +[12] +[#.]{24} ", output, re.M)) == 4
 

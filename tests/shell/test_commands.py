@@ -6,10 +6,9 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import pxdb_command as run
 
 import pxdb
-from pxdb.cli.main import main
 from pxdb.shell.report.cells import number_text
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -18,10 +17,6 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.fixture(autouse=True)
 def _in_scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(*arguments, stdin=""):
-    return CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
 
 
 def count(db):

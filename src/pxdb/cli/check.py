@@ -1,16 +1,16 @@
 """pxdb check"""
 
-import sys
+from argparse import ArgumentParser
 from contextlib import closing
 
-import click
-
-from pxdb.cli.arguments import existing_database
+from pxdb.cli.arguments import add_existing_database
 
 
-@click.command()
-@existing_database
-def check(database: str) -> None:
+def declare(parser: ArgumentParser) -> None:
+    add_existing_database(parser)
+
+
+def check(database: str) -> int:
     """Verify every checksum. The exit status is 1 if anything is damaged."""
     from pxdb.storage.check import check_database
     from pxdb.storage.database import Database
@@ -18,7 +18,7 @@ def check(database: str) -> None:
     with closing(Database(database)) as opened:
         verdict = check_database(opened)
     for problem in verdict.problems:
-        click.echo(problem)
+        print(problem)
     outcome = f"problems found: {len(verdict.problems)}" if verdict.problems else "no damage found"
-    click.echo(f"Tables: {verdict.tables:,}; blocks: {verdict.blocks:,}; bytes: {verdict.bytes:,}; {outcome}.")
-    sys.exit(bool(verdict.problems))
+    print(f"Tables: {verdict.tables:,}; blocks: {verdict.blocks:,}; bytes: {verdict.bytes:,}; {outcome}.")
+    return 1 if verdict.problems else 0

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import time
+from argparse import ArgumentParser
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-import click
-
 import pxdb
+from pxdb.cli.arguments import Failure, UsageError, between, require_extra
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -33,13 +32,14 @@ _RUNS = 5
 _BAR = 30
 
 
-@click.command()
-@click.option("--rows", type=click.IntRange(1000), default=10_000_000, show_default=True, help="Rows of sales to make.")
-@click.option("--dop", type=click.IntRange(2), help="Degree of parallelism.  [default: the cores, from 2 to 8]")
-@click.option("--keep", metavar="DB", type=click.Path(), help="Keep the data in this new directory, to explore it.")
-@click.option(
-    "--instances", type=click.IntRange(1, 16), default=1, help="Run on a cluster of so many, on this machine."
-)
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--rows", type=between(1000), default=10_000_000, metavar="N", help="rows of sales (default: ten million)")
+    add("--dop", type=between(2), metavar="N", help="degree of parallelism (default: the cores, from 2 to 8)")
+    add("--keep", metavar="DB", help="keep the data in this new directory, to explore it")
+    add("--instances", type=between(1, 16), default=1, metavar="N", help="run on a cluster of so many, on this machine")
+
+
 def demo(rows: int, dop: int | None, keep: str | None, instances: int) -> None:
     """Watch a query run in parallel on sample data.
 
@@ -48,7 +48,7 @@ def demo(rows: int, dop: int | None, keep: str | None, instances: int) -> None:
     from rich.console import Console
 
     if keep and os.path.exists(keep):
-        raise click.UsageError(f"{keep} exists already; name a new directory")
+        raise UsageError(f"{keep} exists already; name a new directory")
     console = Console(highlight=False)
     with (
         _cluster(instances) as cluster,
@@ -79,8 +79,7 @@ def _cluster(instances: int) -> Iterator[str | None]:
     if instances == 1:
         yield None
         return
-    if not find_spec("distributed"):
-        raise click.ClickException("a cluster needs more packages: pip install 'pxdb[cluster]'")
+    require_extra("cluster", "distributed")
     from pxdb.cluster.local import local_cluster
 
     with local_cluster(instances - 1, max((os.cpu_count() or 1) // instances, 1)) as cluster:
@@ -98,7 +97,7 @@ def _compare(console: Console, cursor: Cursor, rows: int, dop: int) -> None:
     serial, serial_seconds = _timed(cursor, _QUERY.format(hint="no_parallel"))
     parallel, parallel_seconds = _timed(cursor, query.plain)
     if sorted(serial) != sorted(parallel):
-        raise click.ClickException("the serial and parallel answers differ; please report this")
+        raise Failure("the serial and parallel answers differ; please report this")
     table = Table("REGION", "CATEGORY", box=None, pad_edge=False)
     table.add_column("ORDERS", justify="right")
     table.add_column("REVENUE", justify="right")

@@ -1,22 +1,24 @@
 """pxdb export"""
 
+from argparse import ArgumentParser, BooleanOptionalAction
 from typing import Any
 
-import click
-
 import pxdb
-from pxdb.cli.arguments import existing_database
+from pxdb.cli.arguments import add_existing_database
 
 
-@click.command()
-@existing_database
-@click.argument("source", metavar="TABLE|QUERY")
-@click.argument("file", type=click.Path(dir_okay=False))
-@click.option("--format", type=click.Choice(["parquet", "csv"]), help="By default, as the file's name says.")
-@click.option("--delimiter", help="What parts the fields of a CSV file.")
-@click.option("--header/--no-header", default=None, help="Whether a CSV file starts with the columns' names.")
+def declare(parser: ArgumentParser) -> None:
+    add_existing_database(parser)
+    add = parser.add_argument
+    add("source", metavar="TABLE|QUERY")
+    add("file", metavar="FILE")
+    add("--format", choices=["parquet", "csv"], help="by default, as the file's name says")
+    add("--delimiter", help="what parts the fields of a CSV file")
+    add("--header", action=BooleanOptionalAction, help="whether a CSV file starts with the columns' names")
+
+
 def export(database: str, source: str, file: str, **options: Any) -> None:
     """Write a table or the rows of a query to a Parquet or CSV file."""
     with pxdb.connect(database) as connection:
         count = connection.export(source, file, **options)
-    click.echo(f"Wrote {count:,} row{'s' * (count != 1)} to {file}.")
+    print(f"Wrote {count:,} row{'s' * (count != 1)} to {file}.")

@@ -1,56 +1,79 @@
-"""The entry point. Each command is the function of its own name in a module of that name, imported when it is used."""
+"""The entry point.
+
+A command is a module that is imported only when it is used. Its function `declare` adds its arguments to a parser, and
+the function of the module's own name is called with them. That function's docstring is the command's help.
+"""
 
 import atexit
 import gc
+import inspect
 import os
 import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
-import click
-
-from pxdb.errors import Error
+import pxdb
+from pxdb.cli.arguments import Failure, UsageError
 
 COMMANDS = ("demo", "sql", "load", "export", "report", "check", "serve")
+_ABOUT = "A parallel SQL database with Oracle-style parallel execution. Start with `pxdb demo`."
 
 
-def _leave(statuses: list[object]) -> None:
+def main() -> NoReturn:
+    """The process is pxdb's own, so it can be set up to start and end quickly."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, for nothing
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # the first to be registered is the last to run
+    statuses.append(run(sys.argv[1:]))
+    sys.exit(statuses[0])
+
+
+def run(words: Sequence[str]) -> int:
+    """Run a command line, and give its exit status."""
+    if not words or words[0] not in COMMANDS:
+        _explain(words)
+    module, command = _command(words[0])
+    parser = ArgumentParser(f"pxdb {words[0]}", description=command.__doc__, allow_abbrev=False)
+    module.declare(parser)
+    # What follows @SCRIPT is the script's, even if it looks like an option.
+    end = next((at for at, word in enumerate(words) if word.startswith("@") and words[0] == "sql"), len(words))
+    options = vars(parser.parse_intermixed_args(words[1:end]))
+    try:
+        return command(*words[end:], **options) or 0
+    except UsageError as failure:
+        parser.error(str(failure))
+    except BrokenPipeError:  # the reader has all that it wants, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Failure, pxdb.Error, OSError) as failure:
+        print(f"Error: {failure}", file=sys.stderr)
+    except (KeyboardInterrupt, EOFError):
+        print("\nAborted.", file=sys.stderr)
+    return 1
+
+
+def _command(name: str) -> tuple[Any, Any]:
+    module = import_module(f"pxdb.cli.{name}")
+    return module, getattr(module, name)
+
+
+def _explain(words: Sequence[str]) -> None:
+    """Print the version, the list of commands or what is wrong, and exit."""
+    summaries = (f"  {name:8}{inspect.cleandoc(_command(name)[1].__doc__).splitlines()[0]}" for name in COMMANDS)
+    listing = "\n".join(["commands:", *summaries])
+    parser = ArgumentParser("pxdb", description=_ABOUT, epilog=listing, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("--version", action="version", version=f"pxdb, version {pxdb.__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each has its own --help")
+    parser.parse_args(words[:1] or ["--help"])
+
+
+def _leave(statuses: list[int]) -> None:
     """Everything has been closed by now, so the interpreter need not take its modules apart."""
-    if statuses and isinstance(statuses[0], int):
+    if statuses:
         with suppress(OSError, ValueError):  # the interpreter reports output that could not be written
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(statuses[0])
-
-
-class _Commands(click.Group):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The process is pxdb's own, so it can be set up to start and end quickly."""
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, for nothing
-        gc.set_threshold(100_000)  # importing makes many objects and no garbage
-        statuses: list[object] = []
-        atexit.register(_leave, statuses)  # the first to be registered is the last to run
-        try:
-            return super().__call__(*args, **kwargs)
-        except SystemExit as leaving:
-            statuses.append(leaving.code)
-            raise
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"pxdb.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except Error as failure:
-            raise click.ClickException(str(failure)) from failure
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="pxdb")
-def main() -> None:
-    """A parallel SQL database with Oracle-style parallel execution. Start with `pxdb demo`."""

@@ -4,24 +4,24 @@ import logging
 import os
 import secrets
 import signal
-from importlib.util import find_spec
-
-import click
+import sys
+from argparse import ArgumentParser
 
 import pxdb
-from pxdb.cli.arguments import cluster
-
-_PEM_FILE = click.Path(exists=True, dir_okay=False)
+from pxdb.cli.arguments import UsageError, add_cluster, between, require_extra
 
 
-@click.command()
-@click.argument("db", type=click.Path(file_okay=False))
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any but a loopback address needs --tls-cert.")
-@click.option("--port", default=1521, show_default=True, type=click.IntRange(0, 65535), help="0 takes any free port.")
-@click.option("--tls-cert", type=_PEM_FILE, help="Serve only TLS (tcps://), with this certificate chain.")
-@click.option("--tls-key", type=_PEM_FILE, help="The private key, if it is not in the certificate's file.")
-@click.option("--max-connections", default=500, show_default=True, type=click.IntRange(1))
-@cluster
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("db", metavar="DB")
+    add("--host", default="127.0.0.1", help="any but a loopback address needs --tls-cert (default: %(default)s)")
+    add("--port", default=1521, type=between(0, 65535), help="0 takes any free port (default: %(default)s)")
+    add("--tls-cert", metavar="FILE", help="serve only TLS (tcps://), with this certificate chain")
+    add("--tls-key", metavar="FILE", help="the private key, if it is not in the certificate's file")
+    add("--max-connections", default=500, type=between(1), metavar="N", help="default: %(default)s")
+    add_cluster(parser)
+
+
 def serve(
     db: str, host: str, port: int, tls_cert: str | None, tls_key: str | None, max_connections: int, cluster: str | None
 ) -> None:
@@ -29,10 +29,9 @@ def serve(
 
     The first time, the password of the user PXDB is taken from PXDB_PASSWORD, or else is made up and shown once.
     """
-    if not find_spec("cryptography"):
-        raise click.ClickException("the server needs more packages: pip install 'pxdb[server]'")
+    require_extra("server", "cryptography")
     if tls_key and not tls_cert:
-        raise click.UsageError("--tls-key needs --tls-cert")
+        raise UsageError("--tls-key needs --tls-cert")
     from pxdb.net.listener import Listener, open_socket, tls_context
 
     logging.basicConfig(format="%(asctime)s %(message)s")
@@ -44,7 +43,7 @@ def serve(
         _set_first_password(owner)
         owner.session.instance.leave(owner.session)  # it only keeps the instance open, so no view should list it
         address = f"{'tcps://' if tls else ''}{f'[{host}]' if ':' in host else host}:{sock.getsockname()[1]}/pxdb"
-        click.echo(f"Serving {db} at {address}. Connect with: pxdb sql pxdb@{address}")
+        print(f"Serving {db} at {address}. Connect with: pxdb sql pxdb@{address}", flush=True)
         listener.run()
 
 
@@ -59,6 +58,6 @@ def _set_first_password(owner: pxdb.Connection) -> None:
         password = given or f"P{secrets.token_hex(12)}"
         set_password(owner.session, os.fsencode(password))
         if not given:
-            click.echo(f"The password of the user PXDB is {password}. It will not be shown again.")
+            print(f"The password of the user PXDB is {password}. It will not be shown again.")
     elif given and not matches(os.fsencode(given), user.verifier):
-        click.echo("PXDB_PASSWORD is ignored: the user PXDB has a password. Change it with ALTER USER.", err=True)
+        print("PXDB_PASSWORD is ignored: the user PXDB has a password. Change it with ALTER USER.", file=sys.stderr)

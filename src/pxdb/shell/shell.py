@@ -9,11 +9,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn, TextIO, cast
 
 from pxdb.errors import Error
-from pxdb.shell import commands
 from pxdb.shell.entry import Ending, Entry, starts_statement
 from pxdb.shell.output import Output
 from pxdb.shell.report.layout import Layout
@@ -28,6 +29,11 @@ if TYPE_CHECKING:
     from pxdb.net.address import Logon
 
 _MAX_SCRIPT_DEPTH = 20
+
+
+def _commands() -> ModuleType:
+    """A script that holds only SQL does not wait for these to be imported."""
+    return import_module("pxdb.shell.commands")
 
 
 class Exit(Exception):
@@ -129,7 +135,7 @@ class Shell:
 
     def run_command(self, line: str) -> None:
         if line := line.strip():
-            commands.run(self, line)
+            _commands().run(self, line)
 
     def run_buffer(self) -> None:
         if not self.buffer:
@@ -227,7 +233,7 @@ class Shell:
         if starts_statement(line):
             self._enter(source, line)
         elif not line.lstrip().startswith("--"):
-            while commands.continues(line) and (more := self._read(source, "> ")) is not None:
+            while line and _commands().continues(line) and (more := self._read(source, "> ")) is not None:
                 line = f"{line.rstrip()[:-1]} {more}"
             self.run_command(line)
 
@@ -245,7 +251,7 @@ class Shell:
                 if not self.scripts:
                     print("The last statement was not run: end it with ; or a line holding /", file=sys.stderr)
                 break
-            if line.startswith(prefix) and commands.is_command(line[1:]):
+            if line.startswith(prefix) and _commands().is_command(line[1:]):
                 self._guarded(partial(self.run_command, line[1:]), source)
             else:
                 ending = entry.add(line)
