@@ -49,9 +49,9 @@ def random_change(seed: int, table: str, step: int) -> str:
     source = generator.pick(*[name for name, rows in TABLE_ROWS.items() if rows <= max(TABLE_ROWS[table], 9)][-3:])
     kind = generator.pick("insert", "update", "update", "delete", "merge")
     if kind == "update":
-        return f"update {table} t set {_assignments(generator, _scope('t'))} where {_some_rows(generator, 't')}"
+        return f"update {table} a set {_assignments(generator, _scope('a'))} where {_some_rows(generator, 'a')}"
     if kind == "delete":
-        return f"delete from {table} t where {_some_rows(generator, 't')}"
+        return f"delete from {table} a where {_some_rows(generator, 'a')}"
     originals = f"(select * from {source} where id < 10000) b"
     if kind == "insert":
         columns, values = _new_rows(generator, step)
@@ -59,7 +59,7 @@ def random_change(seed: int, table: str, step: int) -> str:
     generator.budget = 0  # DuckDB has no subqueries here
     columns, values = _new_rows(generator, step)
     return (
-        f"merge into {table} t using {originals} on (t.id = b.id + {generator.pick(0, 3, 50)}) "
-        f"when matched then update set {_assignments(generator, _scope('t') + _scope('b'))} "
+        f"merge into {table} a using {originals} on (a.id = b.id + {generator.pick(0, 3, 50)}) "
+        f"when matched then update set {_assignments(generator, _scope('a') + _scope('b'))} "
         f"when not matched then insert ({columns}) values ({values})"
     )
