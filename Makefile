@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench fuzz
+.PHONY: demo test lint docs bench fuzz
 
 demo: .venv/.runtime
 	$(BIN)/pxdb demo
@@ -15,11 +15,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+docs: .venv/.runtime
+	$(BIN)/python -m pxdb.views.manual docs
+	$(BIN)/python -m pxdb.functions.manual > docs/functions.md
+
+bench: .venv/.bench
 	$(BIN)/python -m bench $(ARGS)
 
-fuzz: .venv/.dev
-	$(BIN)/pip install --quiet --editable '.[fuzz]'
+fuzz: .venv/.fuzz
 	PXDB_ALL_CONFIGURATIONS=1 $(BIN)/pytest -n auto tests/test_sql.py
 	$(BIN)/python -m fuzz.parsers -runs=200000
 	$(BIN)/python -m fuzz $(ARGS)
@@ -32,7 +35,8 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+# Each of these files records that the extra of its name is installed.
+.venv/.dev .venv/.bench .venv/.fuzz: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -48,7 +48,8 @@ class Instance(InstanceState):
         try:
             from pxdb.cluster.members import Cluster
         except ModuleNotFoundError as missing:
-            raise error(439, f"feature not enabled: a cluster needs {missing.name}; install pxdb[cluster]") from None
+            advice = "in pxdb's checkout, run pip install '.[cluster]'"
+            raise error(439, f"feature not enabled: a cluster needs {missing.name}; {advice}") from None
         with _registry_lock:
             if self.cluster is None:
                 Cluster(self, address)
