@@ -159,7 +159,7 @@ def test_a_damaged_page_is_an_error_or_reads_as_it_does_in_arrow(con, path, monk
         if found not in (None, whole):
             assert writer != "arrow_checksums"
             with monkeypatch.context() as patch:
-                patch.setattr(ParquetSource, "_decoded", lambda *_: None)
+                patch.setattr(ParquetSource, "_decoded", lambda *_: {})
                 path.touch()
                 assert found == outcome(con)
     assert errors

@@ -153,9 +153,8 @@ class ParquetSource:
         rows, size = self._starts[run.stop] - first_row, self.groups[run.start].total_byte_size
         is_held_whole = len(run) == 1 and (self._allocate is not None or size <= 2 * BATCH_BYTES)
         with reading(self.name, *_DAMAGE):
-            self._file = weakref.ref(file := self._file() or OpenFile(self.name))
-            chunks = {position: self._decoded(file, run.start, position) for position in wanted if is_held_whole}
-            decoded = {position: vector for position, vector in chunks.items() if vector is not None}
+            self._file = weakref.ref(file := self._file() or OpenFile(self.name, self._allocate or padded))
+            decoded = self._decoded(file, run.start, wanted) if is_held_whole else {}
             rest = [position for position in wanted if position not in decoded]
             batches = self._by_arrow(run, rest)
             for start in range(0, rows, step):
@@ -166,15 +165,19 @@ class ParquetSource:
                 columns |= {position: vector.slice(start, start + count) for position, vector in decoded.items()}
                 yield _batch(self.name, count, first_row + start, columns.__getitem__)
 
-    def _decoded(self, file: OpenFile, number: int, position: int) -> Vector | None:
-        if (leaf := self.leaves[position]) is None:
-            return None
-        if position not in self._readers:
-            self._readers[position] = ChunkReader.of(
-                self.metadata.schema.column(leaf), self._schema.field(position).type
-            )
-        reader, rows = self._readers[position], self.groups[number].num_rows
-        return reader and reader.read(file, self._footer.chunk(number, leaf), rows, self._allocate or padded)
+    def _decoded(self, file: OpenFile, group: int, wanted: Sequence[int]) -> dict[int, Vector]:
+        """Those of the columns that pxdb can read by itself."""
+        rows, chunks = self.groups[group].num_rows, {}
+        for position in wanted:
+            if (leaf := self.leaves[position]) is None:
+                continue
+            if position not in self._readers:
+                column, type = self.metadata.schema.column(leaf), self._schema.field(position).type
+                self._readers[position] = ChunkReader.of(column, type)
+            if (reader := self._readers[position]) and (chunk := self._footer.chunk(group, leaf)).values == rows:
+                chunks[position] = reader, chunk
+        vectors = zip(chunks, file.read(list(chunks.values())), strict=True)
+        return {position: vector for position, vector in vectors if vector is not None}
 
     def _by_arrow(self, run: range, wanted: Sequence[int]) -> Iterator[dict[int, Any]]:
         names = [self._schema.names[position] for position in wanted]

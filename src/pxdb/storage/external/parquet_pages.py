@@ -2,18 +2,17 @@
 
 A chunk's dictionary entries and plain values are encoded once, as its *pool*, and each row takes its code from there.
 A chunk that is unusual or damaged in any way is left to Arrow, which reads it or says what is wrong.
-
-Threads lose more by passing the GIL to and fro than by any one loop here. So a chunk takes a few long calls without
-it, to read, decompress and expand, however many pages it has, and short calls keep it.
 """
 
 import ctypes
 import json
 import os
+import struct
 import threading
 import zlib
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 import cramjam
@@ -22,6 +21,7 @@ import pyarrow as pa
 
 from pxdb.jit.emitter import Routine
 from pxdb.storage.external import parquet_routines as routines
+from pxdb.storage.external.lockstep import Job, in_lockstep
 from pxdb.storage.external.parquet_footer import Chunk
 from pxdb.storage.external.parquet_routines import SLACK, Page
 from pxdb.storage.external.parquet_thrift import ABSENT
@@ -31,14 +31,15 @@ from pxdb.storage.segments import shared_dictionary
 from pxdb.types import encoding_text as text
 from pxdb.types.arrow import is_binary, is_string
 from pxdb.types.forms import DAY, Coded, Double, Fixed, Text, with_nulls
-from pxdb.types.vectors import CODE_TYPES, DOUBLE_NULL, Array, Vector, address_of, code_bytes
+from pxdb.types.vectors import CODE_TYPES, DOUBLE_NULL, Array, Vector, address_of, code_bytes, padded
 
 Allocate: TypeAlias = Callable[[int, Any], Array]  # like `padded`
 
 _MOST_ROWS, _MOST_BYTES = 1 << 21, 1 << 26  # of a chunk; Arrow streams larger ones
-_FEW_ENTRIES, _MOST_ENTRIES = 1 << 10, 1 << 13  # of a dictionary of texts
-_FEW_BYTES = 1 << 18
-_LEAD = 5  # room for the size that a Snappy stream starts with
+_MOST_ENTRIES = 1 << 13  # of a dictionary of texts
+_BYTES_TOGETHER = 1 << 22  # of the chunks that are read in step
+_PAGE_BYTES = 8 * len(Page._fields)
+_TOTALS = struct.Struct("3q")
 _WIDTHS = {"INT32": 4, "INT64": 8, "DOUBLE": 8}
 _CODECS = routines.STORED, routines.SNAPPY, routines.ZSTD
 
@@ -52,68 +53,58 @@ def _expect(condition: object) -> None:
         raise _Unusual
 
 
-@cache
-def _keeping_gil(routine: Routine) -> Callable[..., int]:
-    return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * (len(routine.takes) + 1))(routine.compiled.address)
+class _Room:
+    """Working memory that one thread uses again for each batch of chunks."""
+
+    def __init__(self) -> None:
+        self._bytes, self._address, self.used = memoryview(b""), 0, 0
+
+    def take(self, size: int) -> tuple[memoryview, int]:
+        """So many bytes, and their address."""
+        start, self.used = self.used, self.used + size
+        if self.used > len(self._bytes):
+            array = recycled(self.used + self.used // 8)
+            self._bytes, self._address = array.data, address_of(array)
+        return self._bytes[start : self.used], self._address + start
+
+
+class _Pages(NamedTuple):
+    """A chunk's pages, read and checked, with room to decode them."""
+
+    room: memoryview
+    origin: int  # the room's address
+    listed: tuple[int, int]  # the address of their descriptions, and their count
+    levels: tuple[bool, int]  # whether they have any, and the address of room for a flag a row
+    pool: int
 
 
 class OpenFile:
-    """A file, and buffers for each thread that reads it. They go when the last reader lets go of it."""
+    """A file, and room for each thread that reads it. They go when the last reader lets go of it."""
 
     descriptor = -1
 
-    def __init__(self, path: str) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY)
-        self._buffers = threading.local()
+    def __init__(self, path: str, allocate: Allocate) -> None:
+        self.descriptor, self.allocate = os.open(path, os.O_RDONLY), allocate
+        self._rooms: defaultdict[int, _Room] = defaultdict(_Room)
 
-    def buffer(self, use: str, size: int) -> Array:
-        """At least so many bytes, which are this thread's until it asks for the same use again."""
-        buffers: dict[str, Array] = vars(self._buffers)
-        if use not in buffers or len(buffers[use]) < size:
-            buffers[use] = recycled(size + size // 8)
-        return buffers[use]
+    def read(self, chunks: Sequence[tuple["ChunkReader", Chunk]]) -> list[Vector | None]:
+        """The bounds of a result may be loose, and its dictionary may have unused entries."""
+        room, size = self._rooms[threading.get_ident()], _BYTES_TOGETHER
+        batches: list[list[Job[Vector | None]]] = []
+        for reader, chunk in chunks:
+            if (size := size + max(chunk.full_bytes, 1)) > _BYTES_TOGETHER:
+                batches.append([])
+                size = chunk.full_bytes
+            batches[-1].append(reader.read(self, room, chunk))
+        vectors = []
+        for jobs in batches:
+            room.used = 0
+            vectors += in_lockstep(jobs)
+        return vectors
 
     def __del__(self) -> None:
         if self.descriptor >= 0:
             os.close(self.descriptor)
-
-
-class _Pages:
-    """A chunk's pages, checked and decompressed."""
-
-    def __init__(self, file: OpenFile, chunk: Chunk, rows: int, has_levels: bool) -> None:
-        start, size, codec = chunk.start, chunk.stored_bytes, chunk.codec
-        _expect(codec in _CODECS and 0 < start < 1 << 62 and size > 0 and max(size, chunk.full_bytes) <= _MOST_BYTES)
-        self.file, stored = file, file.buffer("stored", size + SLACK)
-        _expect(os.preadv(file.descriptor, [stored[:size].data], start) == size)
-
-        most, words = rows // 32 + 16, len(Page._fields)
-        pages = file.buffer("pages", 8 * words * most)
-        stream, totals = file.buffer("stream", _LEAD + size), np.empty(4, np.int64)
-        results = address_of(pages), most, address_of(stream) + _LEAD, address_of(totals)
-        list_pages = _keeping_gil(routines.list_pages) if size < _FEW_BYTES else routines.list_pages
-        count = list_pages(address_of(stored), size, rows, has_levels, codec, *results)
-        packed, unpacked, self.entries, checksums = totals.tolist()
-        _expect(count > 0 and unpacked <= _MOST_BYTES and self.entries <= _MOST_ROWS)
-        for page in map(Page._make, np.ndarray((count, words), np.int64, pages).tolist() if checksums else ()):
-            body = stored[page.body - address_of(stored) :][: page.body_bytes]
-            _expect(page.checksum == ABSENT or zlib.crc32(body.data) == page.checksum & 0xFFFF_FFFF)
-
-        out = file.buffer("unpacked", unpacked + SLACK)
-        if codec == routines.SNAPPY:
-            stream.data[:_LEAD] = bytes([unpacked >> shift & 127 | 128 for shift in (0, 7, 14, 21)] + [0])
-            _expect(cramjam.snappy.decompress_raw_into(stream[: _LEAD + packed].data, out.data) == unpacked)
-        elif codec == routines.ZSTD:
-            _expect(cramjam.zstd.decompress_into(stream[_LEAD : _LEAD + packed].data, out.data) == unpacked)
-        self.rows, self.size = rows, unpacked + size
-        self.arguments, self._has_levels = (address_of(pages), count, address_of(out)), has_levels
-
-    def expand(self, routine: Routine, pool: Array, codes: Array, *more: int) -> bool:
-        """Write the rows' codes, which need SLACK more after them. Whether any is NULL."""
-        flags = self.file.buffer("flags", self.rows + SLACK)
-        nulls = routine(*self.arguments, self._has_levels, *map(address_of, (pool, codes, flags)), *more)
-        _expect(nulls >= 0)
-        return nulls > 0
 
 
 class ChunkReader(NamedTuple):
@@ -149,15 +140,48 @@ class ChunkReader(NamedTuple):
             return None
         return cls(form, width, is_big_endian, column.max_definition_level == 1)
 
-    def read(self, file: OpenFile, chunk: Chunk, rows: int, allocate: Allocate) -> Vector | None:
-        """The bounds of the result may be loose, and its dictionary may have unused entries."""
+    def read(self, file: OpenFile, room: _Room, chunk: Chunk) -> Job[Vector | None]:
         try:
-            _expect(0 < rows <= _MOST_ROWS and chunk.values == rows)
-            form = self._bounded(self.form, chunk.bounds) if isinstance(self.form, Fixed) else self.form
-            pages = _Pages(file, chunk, rows, self.has_levels)
-            return _texts(pages, allocate) if isinstance(form, Text) else self._numbers(pages, form, allocate)
-        except (_Unusual, OSError, cramjam.DecompressionError):
+            return (yield from (self._texts if isinstance(self.form, Text) else self._numbers)(file, room, chunk))
+        except (_Unusual, cramjam.DecompressionError):
             return None
+
+    def _pages(self, file: OpenFile, room: _Room, chunk: Chunk, pool_bytes: int) -> Job[_Pages]:
+        codec, rows, start, size, full, _, _, _ = chunk
+        _expect(
+            codec in _CODECS
+            and 0 < rows <= _MOST_ROWS
+            and min(start, size, full) > 0
+            and max(size, full) <= _MOST_BYTES
+        )
+        most, words = rows // 32 + 16, len(Page._fields)
+        sizes = _TOTALS.size, size, size * (codec == routines.ZSTD), full * (codec != routines.STORED), 8 * words * most
+        stored, frames, out, listed, flags, pool, end = accumulate(
+            [each + 2 * SLACK & -SLACK for each in (*sizes, rows, pool_bytes)]
+        )
+        data, origin = room.take(end)
+        source = file.descriptor, start, origin + stored, size, rows, self.has_levels, codec
+        count = yield routines.read_pages, *source, origin + listed, most, origin + frames, origin + out, full, origin
+        _expect(count > 0)
+        packed, unpacked, checksums = _TOTALS.unpack_from(data)
+        for page in map(Page._make, np.ndarray((count, words), np.int64, data, listed).tolist() if checksums else ()):
+            body = data[page.body - origin :][: page.body_bytes]
+            _expect(page.checksum == ABSENT or zlib.crc32(body) == page.checksum & 0xFFFF_FFFF)
+        if packed:
+            _expect(cramjam.zstd.decompress_into(data[frames : frames + packed], data[out : out + full]) == unpacked)
+        return _Pages(data, origin, (origin + listed, count), (self.has_levels, origin + flags), origin + pool)
+
+    def _numbers(self, file: OpenFile, room: _Room, chunk: Chunk) -> Job[Vector]:
+        form, flip, base, highest = self.form, DOUBLE_NULL, 0, (1 << 64) - 1
+        if isinstance(form, Fixed):
+            form = self._bounded(form, chunk.bounds)
+            flip, base, highest = 0, form.low - 1, form.high - form.low + 1
+        size = code_bytes(highest)
+        pages = yield from self._pages(file, room, chunk, chunk.full_bytes // self.width * size)
+        codes = file.allocate(chunk.values + SLACK, CODE_TYPES[size])
+        encoding = self.width, self.is_big_endian, flip, base, ctypes.c_int64(highest).value
+        has_nulls = yield from _expand(pages, routines.expand_numbers(size), pages.pool, codes, *encoding)
+        return Vector(with_nulls(form, has_nulls), codes[: chunk.values], base)
 
     def _bounded(self, units: Fixed, bounds: Any) -> Fixed:
         """The footer's bounds, against which each value will be checked."""
@@ -168,50 +192,37 @@ class ChunkReader(NamedTuple):
         _expect(-1 << 63 < low <= high < 1 << 63)
         return Fixed(low, high, units.scale, units.step)
 
-    def _numbers(self, pages: _Pages, form: Fixed | Double, allocate: Allocate) -> Vector:
-        flip, base, highest = DOUBLE_NULL, 0, (1 << 64) - 1
-        if isinstance(form, Fixed):
-            flip, base, highest = 0, form.low - 1, form.high - form.low + 1
-        dtype = CODE_TYPES[code_bytes(highest)]
-        pool, codes = (
-            pages.file.buffer("pool", (pages.entries + pages.rows) * dtype.itemsize),
-            allocate(pages.rows + SLACK, dtype),
-        )
-        encoding = self.width, self.is_big_endian, flip, base, highest
-        has_nulls = pages.expand(routines.expand_numbers(dtype.itemsize), pool, codes, *encoding)
-        return Vector(with_nulls(form, has_nulls), codes[: pages.rows], base)
+    def _texts(self, file: OpenFile, room: _Room, chunk: Chunk) -> Job[Vector]:
+        pages, rows = (yield from self._pages(file, room, chunk, chunk.full_bytes)), chunk.values
+        pages.room[:4] = bytes(4)  # the length of the text that stands for NULL
+        count = yield routines.pool_texts, *pages.listed, pages.origin, pages.pool
+        _expect(count >= 0)
+        if count > min(rows // 4, _MOST_ENTRIES):
+            places = np.empty(rows + SLACK, np.uint32)
+            yield from _expand(pages, routines.expand_pages(4), pages.pool, places)
+            return coded_if_repetitive((yield from _taken(pages, address_of(places), rows, file.allocate)))
+        dictionary, ranks = text.make_dictionary((yield from _taken(pages, pages.pool, count, padded)))
+        codes = file.allocate(rows + SLACK, ranks.dtype)
+        has_nulls = yield from _expand(pages, routines.expand_pages(ranks.itemsize), address_of(ranks), codes)
+        has_nulls = has_nulls or not (ranks.all() or codes[:rows].all())
+        return Vector(Coded(shared_dictionary(dictionary.entries), has_nulls), codes[:rows])
+
+
+def _expand(pages: _Pages, routine: Routine, pool: int, codes: Array, *more: int) -> Job[bool]:
+    """Write the rows' codes, which need SLACK more after them. Whether any is NULL."""
+    nulls = yield routine, *pages.listed, *pages.levels, pool, address_of(codes), *more
+    _expect(nulls >= 0)
+    return nulls > 0
+
+
+def _taken(pages: _Pages, places: int, count: int, allocate: Allocate) -> Job[Vector]:
+    size = yield routines.measure_texts, pages.origin, places, count
+    _expect(size <= 4 * _MOST_BYTES)
+    offsets, heap = allocate(count + 1, np.uint32), allocate(size + SLACK, np.uint8)
+    found = yield routines.take_texts, pages.origin, places, count, address_of(offsets), address_of(heap)
+    return Vector(Text(bool(found & 1), not found & 2), offsets, heap=heap[:size])
 
 
 def time_unit(column: Any) -> Any:
     """Of a leaf of the schema."""
     return json.loads(column.logical_type.to_json()).get("timeUnit")
-
-
-def _texts(pages: _Pages, allocate: Allocate) -> Vector:
-    rows, offsets, heap = (
-        pages.rows,
-        np.empty(pages.entries + pages.rows + 2, np.uint32),
-        pages.file.buffer("pool", pages.size),
-    )
-    offsets[:2] = 0  # this pool starts with an extra text, for NULL
-    pool_texts = _keeping_gil(routines.pool_texts) if 0 < pages.entries < _FEW_ENTRIES else routines.pool_texts
-    count = pool_texts(*pages.arguments, address_of(offsets) + 8, address_of(heap))
-    _expect(count >= 0)
-    offsets, heap = offsets[: count + 2], heap[: offsets[count + 1]]
-    if count <= min(rows // 4, _MOST_ENTRIES):
-        dictionary, ranks = text.make_dictionary(Vector(Text(True), offsets, heap=heap))
-        codes = allocate(rows + SLACK, ranks.dtype)
-        has_nulls = pages.expand(routines.expand_pages(ranks.itemsize), ranks[1:], codes)
-        has_nulls = has_nulls or not (ranks[1:].all() or codes[:rows].all())
-        return Vector(Coded(shared_dictionary(dictionary.entries), has_nulls), codes[:rows])
-
-    places = np.empty(rows + SLACK, np.uint32)
-    pages.expand(routines.expand_pages(4), np.arange(1, count + 1, dtype=np.uint32), places)
-    size = int(np.diff(offsets).take(places[:rows]).sum(dtype=np.int64))
-    _expect(size <= 4 * _MOST_BYTES)
-    ends, texts = allocate(rows + 1, np.uint32), allocate(size, np.uint8)
-    ends[0] = 0
-    empty = routines.take_texts(
-        *map(address_of, (offsets, heap, places)), rows, address_of(ends) + 4, address_of(texts)
-    )
-    return coded_if_repetitive(Vector(Text(empty > 0, bool(heap.max(initial=0) < 0x80)), ends, heap=texts))

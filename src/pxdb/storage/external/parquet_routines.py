@@ -5,7 +5,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pxdb.jit.emitter import Emitter, Routine, Variable, routine
-from pxdb.jit.values import I8, I32, I64, Value, integer
+from pxdb.jit.values import I1, I8, I32, I64, Value, integer
+from pxdb.storage.external import snappy
 from pxdb.storage.external.parquet_thrift import ABSENT, next_byte, require, varint, walk
 
 SLACK = 128  # bytes that may be read past a page, and codes that may be written past the last
@@ -13,6 +14,7 @@ STORED, SNAPPY, ZSTD = 0, 1, 6  # codecs
 DICTIONARY, PLAIN, INDEXED = range(3)  # what a page holds
 
 _LANES = 16
+_TEXT_LANES = 32
 _MOST_BITS = 28  # of an index, so that one load holds two
 _FIELDS = 10  # of a Thrift struct, that are kept
 _DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
@@ -28,8 +30,8 @@ class Page(NamedTuple):
     body_bytes: Any
     checksum: Any
     level_bytes: Any  # at the start of the body; or -1 if the levels, after their length, lead the values
-    is_packed: Any  # whether `values` is an offset into the decompressed stream, or else an address
-    values: Any
+    snappy_bytes: Any  # at the end of the body, that `values` is still to be filled from
+    values: Any  # an address
     value_bytes: Any
     listed: Any  # how many values it has added to the pool
 
@@ -47,9 +49,11 @@ def _header(code: Emitter, at: Variable, end: Value) -> list[list[Value]]:
     return [[code.load(I64, words, level * _FIELDS + field) for field in range(_FIELDS)] for level in range(2)]
 
 
-@routine((I64,) * 9, (I64,))
-def list_pages(
+@routine((I64,) * 13, (I64,))
+def read_pages(
     code: Emitter,
+    descriptor: Value,
+    offset: Value,
     chunk: Value,
     size: Value,
     rows: Value,
@@ -57,15 +61,19 @@ def list_pages(
     codec: Value,
     pages: Value,
     most: Value,
-    stream: Value,
+    frames: Value,
+    out: Value,
+    full_bytes: Value,
     totals: Value,
 ) -> None:
-    """Describe and count a chunk's pages, and join their compressed parts, so that one call decompresses them all.
+    """Read a chunk. Describe and count its pages, giving each compressed one the next place from `out` on.
 
-    The totals are the stream's size, its size when decompressed, the dictionary's entries, and the checksums.
+    Zstandard's frames are joined at `frames`, so that one call decompresses them all. The totals are the size of those,
+    their size when decompressed, and the count of checksums.
     """
+    require(code.call_named("pread", I64, descriptor.to(I32), chunk, size, offset) == size)
     at, end, select = code.variable(I64, chunk), chunk + size, code.select
-    count, seen, packed, unpacked, entries, checksums = (code.variable(I64, 0) for _ in range(6))
+    count, seen, claimed, packed, unpacked, checksums = (code.variable(I64, 0) for _ in range(6))
     with code.loop() as loop:
         loop.leave_if(at.get() == end)
         outer, inner = _header(code, at, end)
@@ -84,33 +92,39 @@ def list_pages(
         require(is_packed | (stored == full))
         holds = select(is_dictionary, DICTIONARY, select(encoding == _PLAIN, PLAIN, INDEXED))
         level_bytes = select((kind == _DATA_PAGE) & (has_levels != 0), -1, apart)
-        values = select(is_packed, unpacked.get(), body + apart)
-        page = Page(holds, listed, body, stored, checksum, level_bytes, is_packed.to(I64), values, full - apart, listed)
+        values, packed_bytes = select(is_packed, out + unpacked.get(), body + apart), stored - apart
+        snappy_bytes = select(is_packed & (codec == SNAPPY), packed_bytes, 0)
+        page = Page(holds, listed, body, stored, checksum, level_bytes, snappy_bytes, values, full - apart, listed)
         for place, word in enumerate(page):
             code.store(word, pages, count.get() * len(page) + place)
-        with code.when(is_packed):
-            at.add(apart)
-            with code.when(codec == SNAPPY):  # each page starts with its size, which the stream may have only once
-                require(varint(code, at, body + stored) == page.value_bytes)
-            code.copy(stream + packed.get(), at.get(), body + stored - at.get())
-            packed.add(body + stored - at.get())
-            unpacked.add(page.value_bytes)
+        with code.when(is_packed & (codec == ZSTD)):
+            code.copy(frames + packed.get(), body + apart, packed_bytes)
+            packed.add(packed_bytes)
+        unpacked.add(select(is_packed, page.value_bytes, 0))
         at.set(body + stored)
         count.add(1)
-        entries.add(select(is_dictionary, listed, 0))
+        claimed.add(full)
         seen.add(select(is_dictionary, 0, listed))
         checksums.add((checksum != ABSENT).to(I64))
-    require(seen.get() == rows)
-    for place, total in enumerate((packed, unpacked, entries, checksums)):
+    require((seen.get() == rows) & (claimed.get() <= full_bytes))
+    for place, total in enumerate((packed, unpacked, checksums)):
         code.store(total.get(), totals, place)
     code.finish(count.get())
 
 
-def _page(code: Emitter, pages: Value, number: Value, unpacked: Value) -> Page:
-    """A page once it is decompressed: its `body` is the address of its levels, and `values` that of its values."""
+def _note(code: Emitter, pages: Value, number: Value, field: str, value: Value) -> None:
+    code.store(value, pages, number * len(Page._fields) + Page._fields.index(field))
+
+
+def _page(code: Emitter, pages: Value, number: Value) -> Page:
+    """A page, decompressed on first use. Its `body` is the address of its levels, and `values` that of its values."""
     size = len(Page._fields)
     page = Page(*(code.load(I64, pages, number * size + place) for place in range(size)))
-    start, leads = page.values + unpacked * page.is_packed, page.level_bytes < 0
+    with code.when(page.snappy_bytes > 0):
+        packed = page.body + page.body_bytes - page.snappy_bytes
+        require(code.call(snappy.decompress, packed, page.snappy_bytes, page.values, page.value_bytes)[0] == 0)
+        _note(code, pages, number, "snappy_bytes", code.const(I64, 0))
+    start, leads = page.values, page.level_bytes < 0
     length = code.load(I32, start).to(I64, signed=False)
     skipped = code.select(leads, 4 + length, 0)
     require(skipped <= page.value_bytes)
@@ -153,6 +167,15 @@ def _expand_runs(
         require(index < size)
         return code.load(type, table, index)
 
+    def unpack(data: Value, target: Value, taken: Value, at_once: int) -> None:
+        """Gathers would be slower. Eight indexes take `bits` bytes."""
+        with code.count(0, taken + 7 >> 3) as group:
+            for first in range(0, 8, at_once):
+                word = code.load(I64, data + group * bits + (bits * first >> 3)).shift_right(bits * first & 7)
+                for place in range(first, first + at_once):
+                    code.store(look_up(word & mask), target, group * 8 + place)
+                    word = word.shift_right(bits)
+
     with code.loop() as runs:
         runs.leave_if(done.get() == count)
         header = varint(code, at, end)
@@ -162,12 +185,10 @@ def _expand_runs(
         require((length > 0) & (at.get() <= end) & (is_packed | (length == taken)))
         target = out + done.get() * width
         done.add(taken)
-        with code.when(is_packed), code.count(0, taken + 7 >> 3) as group:
-            for place in range(0, 8, 2):
-                pair = code.load(I64, data + group * bits + (place * bits >> 3)).shift_right(place * bits & 7)
-                code.store(look_up(pair & mask), target, group * 8 + place)
-                code.store(look_up(pair.shift_right(bits) & mask), target, group * 8 + place + 1)
-        runs.repeat_if(is_packed)
+        for at_once, most_bits in (4, 16), (2, _MOST_BITS):
+            with code.when(is_packed & (bits <= most_bits)):
+                unpack(data, target, taken, at_once)
+                code.jump(runs.start)
         repeated = code.repeated(look_up(code.load(I64, data) & (1 << (bits + 7 & -8)) - 1), _LANES)
         with code.count(0, taken, _LANES) as row:
             code.store(repeated, target, row)
@@ -182,11 +203,11 @@ def _expand_pages(code: Emitter, width: int, *arguments: Value) -> None:
 
     `pool` has the codes of the dictionary's entries and then of the plain values. `flags` is room for a byte a row.
     """
-    pages, count, unpacked, has_levels, pool, out, flags = arguments
+    pages, count, has_levels, flags, pool, out = arguments
     type, target = integer(8 * width), code.variable(I64, out)
     entries, used, nulls = (code.variable(I64, 0) for _ in range(3))
     with code.count(0, count) as number:
-        page, codes = _page(code, pages, number, unpacked), target.get()
+        page, codes = _page(code, pages, number), target.get()
         rows, present = page.rows, code.variable(I64, page.rows)
         with code.block() as block:
             with code.when(page.holds == DICTIONARY):
@@ -218,12 +239,12 @@ def _expand_pages(code: Emitter, width: int, *arguments: Value) -> None:
     code.finish(nulls.get())
 
 
-expand_pages = _by_width(_expand_pages, 7)
+expand_pages = _by_width(_expand_pages, 6)
 
 
 def _note_listed(code: Emitter, pages: Value, number: Value, page: Page, listed: Value) -> None:
     require((listed == page.rows) | (page.holds == PLAIN) & (listed < page.rows))
-    code.store(listed, pages, number * len(page) + Page._fields.index("listed"))
+    _note(code, pages, number, "listed", listed)
 
 
 def _expand_numbers(code: Emitter, width: int, *arguments: Value) -> None:
@@ -231,10 +252,10 @@ def _expand_numbers(code: Emitter, width: int, *arguments: Value) -> None:
 
     A value takes `size` bytes. Its code is `(value ^ flip) - base`, and must lie in 1..highest.
     """
-    pages, count, unpacked, _, pool, _, _, size, is_big_endian, flip, base, highest = arguments
+    pages, count, _, _, pool, _, size, is_big_endian, flip, base, highest = arguments
     used, spare = code.variable(I64, 0), 64 - 8 * size
     with code.count(0, count) as number:
-        page = _page(code, pages, number, unpacked)
+        page = _page(code, pages, number)
         with code.when(page.holds != INDEXED):
             listed, codes = page.value_bytes.quotient(size), pool + used.get() * width
             require(listed * size == page.value_bytes)
@@ -252,44 +273,60 @@ def _expand_numbers(code: Emitter, width: int, *arguments: Value) -> None:
             with code.count(whole, listed) as place:
                 word = code.load(I64, page.values + place * size)
                 encode(code.select(is_big_endian != 0, code.intrinsic("bswap", word), word << spare) >> spare, place)
-    code.finish(*code.call(expand_pages(width), *arguments[:7]))
+    code.finish(*code.call(expand_pages(width), *arguments[:6]))
 
 
-expand_numbers = _by_width(_expand_numbers, 12)
+expand_numbers = _by_width(_expand_numbers, 11)
 
 
-@routine((I64,) * 5, (I64,))
-def pool_texts(code: Emitter, pages: Value, count: Value, unpacked: Value, ends: Value, heap: Value) -> None:
-    """Copy the dictionary's texts and the plain ones to a heap, note where each ends, and count them."""
-    used, top = code.variable(I64, 0), code.variable(I64, 0)
+@routine((I64,) * 4, (I64,))
+def pool_texts(code: Emitter, pages: Value, count: Value, origin: Value, pool: Value) -> None:
+    """List and count the *places* of the dictionary's texts and the plain ones: how far from `origin` they lie."""
+    used = code.variable(I64, 0)
     with code.count(0, count) as number:
-        page = _page(code, pages, number, unpacked)
+        page = _page(code, pages, number)
         with code.when(page.holds != INDEXED):
             at, end, first = code.variable(I64, page.values), page.values + page.value_bytes, used.get()
             with code.loop() as loop:
                 loop.leave_if(at.get() == end)
-                text, length = at.get() + 4, code.load(I32, at.get()).to(I64, signed=False)
-                require((text + length <= end) & (used.get() - first < page.rows))
-                code.copy(heap + top.get(), text, length)
-                at.set(text + length)
-                top.add(length)
-                code.store(top.get().to(I32), ends, used.get())
+                code.store((at.get() - origin).to(I32), pool, used.get())
+                at.add(4 + code.load(I32, at.get()).to(I64, signed=False))
                 used.add(1)
+                require((at.get() <= end) & (used.get() - first <= page.rows))
             _note_listed(code, pages, number, page, used.get() - first)
     code.finish(used.get())
 
 
-@routine((I64,) * 6, (I64,))
-def take_texts(
-    code: Emitter, offsets: Value, pool: Value, places: Value, rows: Value, ends: Value, heap: Value
-) -> None:
-    """Copy each row's text from the pool to a heap, note where each ends, and count the empty ones."""
-    top, empty = code.variable(I64, 0), code.variable(I64, 0)
+def _text_at(code: Emitter, origin: Value, places: Value, row: Value) -> tuple[Value, Value]:
+    """The address and length of a text. It is led by its length, which at place 0 is zero, for NULL."""
+    at = origin + code.load(I32, places, row).to(I64)
+    return at + 4, code.load(I32, at).to(I64)
+
+
+@routine((I64,) * 3, (I64,))
+def measure_texts(code: Emitter, origin: Value, places: Value, rows: Value) -> None:
+    total = code.variable(I64, 0)
     with code.count(0, rows) as row:
-        place = code.load(I32, places, row).to(I64)
-        start, stop = (code.load(I32, offsets, place + n).to(I64) for n in range(2))
-        code.copy(heap + top.get(), pool + start, stop - start)
-        top.add(stop - start)
-        empty.add((stop == start).to(I64))
-        code.store(top.get().to(I32), ends, row)
-    code.finish(empty.get())
+        total.add(_text_at(code, origin, places, row)[1])
+    code.finish(total.get())
+
+
+@routine((I64,) * 5, (I64,))
+def take_texts(code: Emitter, origin: Value, places: Value, rows: Value, offsets: Value, heap: Value) -> None:
+    """Copy texts to a heap with SLACK after it. Returns 1 if any is empty, plus 2 if any byte is not ASCII."""
+    top, has_empty = code.variable(I64, 0), code.variable(I1, 0)
+    code.store(code.const(I32, 0), offsets)
+    with code.count(0, rows) as row:
+        text, length = _text_at(code, origin, places, row)
+        for done in (0, _TEXT_LANES):  # most need no more, and so no branch that is hard to foresee
+            code.store(code.load(I8, text, done, lanes=_TEXT_LANES), heap + top.get(), done)
+        with code.count(2 * _TEXT_LANES, length, _TEXT_LANES) as more:
+            code.store(code.load(I8, text, more, lanes=_TEXT_LANES), heap + top.get(), more)
+        top.add(length)
+        has_empty.set(has_empty.get() | (length == 0))
+        code.store(top.get().to(I32), offsets, row + 1)
+    code.fill(heap + top.get(), 0, _TEXT_LANES)
+    bits = code.variable(I8, 0, _TEXT_LANES)
+    with code.count(0, top.get(), _TEXT_LANES) as at:
+        bits.set(bits.get() | code.load(I8, heap, at, lanes=_TEXT_LANES))
+    code.finish(has_empty.get().to(I64) + (code.reduce("or", bits.get()) < 0).to(I64) * 2)
