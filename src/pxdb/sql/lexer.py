@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 from pxdb.errors import DatabaseError, Position, error, unsupported
+from pxdb.sql.habits import syntax_advice
 from pxdb.sql.syntax.nodes import ObjectName, Token, position_at
 
 T = TypeVar("T")
@@ -149,7 +150,8 @@ class Tokens:
         if len(found) == 1 and not found.isalnum() and found not in _PUNCTUATION and found != ";":
             code, message = 911, "invalid character"
         where = f'"{found[:40]}"' if found else "the end of the statement"
-        return error(code, f"{message}, at {where}", self.position)
+        advice = syntax_advice(code, self.words[self.index - 1], self.word, self.peek())
+        return error(code, f"{message}, at {where}{advice}", self.position)
 
     def unsupported(self, feature: str) -> DatabaseError:
         return unsupported(feature, self.position)

@@ -17,6 +17,7 @@ from pxdb.planner.binder.scope import Scope, is_qualified
 from pxdb.planner.expressions import Expr, Literal, Parameter, SortKey, conjuncts
 from pxdb.planner.plan import Plan
 from pxdb.running import check_stop
+from pxdb.sql.habits import column_advice, function_advice
 from pxdb.sql.syntax import expressions as syntax
 from pxdb.sql.syntax.nodes import Node, walk
 from pxdb.sql.syntax.queries import Query
@@ -100,7 +101,7 @@ class ExpressionBinder(Formula):
         if found := self.scope.statement.context.external(parts, arguments):
             return found
         if not overloads(name):
-            raise _invalid(parts)
+            raise _invalid(parts, function_advice(name))
         if named:
             raise unsupported(f"passing arguments to {name} by name")
         return call(name, *args)
@@ -128,7 +129,8 @@ class ExpressionBinder(Formula):
             return found
         if any(isinstance(each, Function) and len(each.takes) == each.optional for each in overloads(name)):
             return call(name)
-        raise _invalid(node.parts)
+        columns = [entry.name for entry in self.scope.entries if not entry.hidden]
+        raise _invalid(node.parts, column_advice(node.parts[-1], node.quoted and len(node.parts) == 1, columns))
 
     def _sequence(self, node: syntax.Name) -> Expr:
         """NEXTVAL advances once for each row, and a CURRVAL beside it gives the same number."""
@@ -187,5 +189,5 @@ class ExpressionBinder(Formula):
         return negated(found) if node.every else found
 
 
-def _invalid(parts: tuple[str, ...]) -> Error:
-    return error(904, ".".join(f'"{part}"' for part in parts) + ": invalid identifier")
+def _invalid(parts: tuple[str, ...], advice: str) -> Error:
+    return error(904, ".".join(f'"{part}"' for part in parts) + f": invalid identifier{advice}")

@@ -19,7 +19,7 @@ def lock_for_update(call: Call, query: Query, planned: Planned) -> None:
     clause, body = query.for_update, query.body
     assert clause is not None
     if clause.skip_locked:
-        raise unsupported("SKIP LOCKED, since writers lock tables and partitions rather than rows", clause.position)
+        raise unsupported("SKIP LOCKED (writers lock tables and partitions, not rows)", clause.position)
     if not isinstance(body, Select) or body.distinct or body.group_by:
         raise error(1786, "FOR UPDATE of this query expression is not allowed", clause.position)
     transaction = call.session.transaction
