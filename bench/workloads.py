@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -13,6 +14,7 @@ from bench.engines import DuckDB, Pxdb, difference
 from bench.suites import Comparison, Options, Suite, in_turn
 from bench.tpch import Dataset, generate, made_once
 
+_QUERIES = Path(__file__).parent
 _PLACE = "rpad(left(n_name, 9), 9, ' ') || {0}_{1}key % 10 {0}_city, n_name {0}_nation, r_name {0}_region"
 _NATIONS = "join nation on {0}_nationkey = n_nationkey join region on n_regionkey = r_regionkey"
 _DATE_KEY = "strftime(o_orderdate, '%Y%m%d')::int"
@@ -107,9 +109,9 @@ def nulls(options: Options) -> Iterator[Comparison]:
         yield from in_turn(pxdb, peer, options._replace(queries=queries))
 
 
-def _compare(file: str, dataset: Dataset, options: Options) -> Iterator[Comparison]:
+def _compare(file: Path, dataset: Dataset, options: Options) -> Iterator[Comparison]:
     pattern = r"^-- Q(\d+) ?([^\n]*)\n(.*?);$(?:\n-- DuckDB\n(.*?);$)?"
-    queries = re.findall(pattern, Path(__file__).with_name(file).read_text(), re.MULTILINE | re.DOTALL)
+    queries = re.findall(pattern, file.read_text(), re.MULTILINE | re.DOTALL)
     pxdb, peer = (engine(engine.loaded(dataset, options.threads), options.threads) for engine in (Pxdb, DuckDB))
     with pxdb, peer:
         for number, title, sql, peer_sql in queries:
@@ -118,10 +120,16 @@ def _compare(file: str, dataset: Dataset, options: Options) -> Iterator[Comparis
             yield Comparison(f"Q{number}", *map(median, zip(*turns, strict=True)), found, title)
 
 
+def _retail(file: Path, options: Options) -> Iterator[Comparison]:
+    return _compare(file, RetailDataset(*options.dataset), options)
+
+
 SUITES = {
     "nulls": Suite(nulls, "Repeated runs on plain NUMBER columns, with 5% NULLs in the measures"),
-    "star": Suite(lambda o: _compare("star.sql", StarDataset(*o.dataset), o), "Star Schema Benchmark"),
-    "retail": Suite(lambda o: _compare("retail.sql", RetailDataset(*o.dataset), o), "Analysts' queries on TPC-DS data"),
-    "retail-more": Suite(lambda o: _compare("retail_more.sql", RetailDataset(*o.dataset), o), "More of the same"),
-    "analytics": Suite(lambda o: _compare("analytics.sql", o.dataset, o), "Analysts' queries"),
+    "star": Suite(lambda o: _compare(_QUERIES / "star.sql", StarDataset(*o.dataset), o), "Star Schema Benchmark"),
+    **{
+        f"retail-{file.stem}": Suite(partial(_retail, file), f"Analysts' queries on TPC-DS data, set {file.stem}")
+        for file in sorted(_QUERIES.glob("retail/*.sql"))
+    },
+    "analytics": Suite(lambda o: _compare(_QUERIES / "analytics.sql", o.dataset, o), "Analysts' queries"),
 }

@@ -33,9 +33,10 @@ _MODULES = {
     "Rebuild": "write",
     "IndexJoin": "index_join",
     "Window": "window.window",
+    "Contenders": "window.contenders",
     "Recursion": "recursion",
 }
-_HOLD_ROWS = {"With", "Join", "Group", "Sort", "Exchange", "Gather", "Write", "Window", "Recursion"}
+_HOLD_ROWS = {"With", "Join", "Group", "Sort", "Exchange", "Gather", "Write", "Window", "Contenders", "Recursion"}
 _OPERATORS: dict[type[Plan], tuple[Callable[[Run, Any, Needed], Stream], bool]] = {}
 
 

@@ -21,8 +21,8 @@ from pxdb.jit.compiler import Effort
 from pxdb.operators.batch import Batch
 from pxdb.operators.batch_call import BatchCall, CallStep
 from pxdb.operators.run import Run
-from pxdb.operators.specials import CodedLiteral, Computed, InRange, InSet, Lookup, Outcome
-from pxdb.operators.stream import Bind, Branch, Stream
+from pxdb.operators.specials import PARTITION, CodedLiteral, Computed, InRange, InSet, Lookup, Outcome, PerPartition
+from pxdb.operators.stream import MOST_ROWS, Bind, Branch, Stream
 from pxdb.planner.expressions import (
     MIRRORED,
     And,
@@ -72,11 +72,13 @@ def prepared(
     forms = tuple([branch.forms[column] for column in columns])
     values = tuple([run.execution.parameters[name] for name in names])
     table_rows = 0 if plain else min(1 << int(branch.work).bit_length(), _MOST_TABLE_ROWS << 3)
+    steady = frozenset(branch.steady.intersection(columns))
 
     def fit() -> Prepared:
-        return _Fitter(run, dict(zip(columns, forms, strict=True)), (exprs, site), table_rows, plain).fit_all(exprs)
+        known: dict[Expr, Form] = {PARTITION: Fixed(0, MOST_ROWS), **dict(zip(columns, forms, strict=True))}
+        return _Fitter(run, known, steady, (exprs, site), table_rows, plain).fit_all(exprs)
 
-    result = run.remembered((exprs, site, forms, values, table_rows), fit)
+    result = run.remembered((exprs, site, forms, values, table_rows, steady), fit)
     if result.inputs:
         branch.inputs.update(result.inputs)
         run.pinned.append(result)
@@ -93,11 +95,13 @@ def assign(run: Run, stream: Stream, assignments: Sequence[tuple[Expr, Expr]], *
         bindings: list[tuple[Expr, Expr]] = list(renamed)
         for target, column in renamed:
             branch.forms[target] = branch.forms[column]
-            if column in branch.lasting:
-                branch.lasting.add(target)
+            for marked in (branch.lasting, branch.steady):
+                if column in marked:
+                    marked.add(target)
         if exprs:
             result = prepared(run, branch, exprs, targets, plain=plain)
             branch.forms.update(zip(targets, result.forms, strict=True))
+            branch.steady.update(t for t, e in zip(targets, result.exprs, strict=True) if isinstance(e, PerPartition))
             bindings += [pair for pair in zip(targets, result.exprs, strict=True) if pair[0] != pair[1]]
         if bindings:
             branch.steps.append(Bind(tuple(bindings)))
@@ -125,6 +129,10 @@ def forms_of(exprs: Sequence[Expr], forms: Mapping[Expr, Form]) -> list[Form]:
         return [row.value(expr).form for expr in exprs]
 
 
+def _is_costly(expr: Expr) -> bool:
+    return any(isinstance(part, Call) and part.function.name in ("/", "SQRT") for part in walk(expr))
+
+
 def _is_constant(expr: Expr) -> bool:
     return not expr.columns and not expr.is_volatile
 
@@ -143,7 +151,10 @@ def _reads_only_codes(call: Call, column: Column) -> bool:
 
 
 class _Fitter:
-    def __init__(self, run: Run, forms: dict[Expr, Form], site: Hashable, table_rows: int, plain: bool) -> None:
+    def __init__(
+        self, run: Run, forms: dict[Expr, Form], steady: frozenset[Expr], site: Hashable, table_rows: int, plain: bool
+    ) -> None:
+        self._steady = steady
         self._run, self._forms, self._site, self._table_rows, self._plain = run, forms, site, table_rows, plain
         self._result = Prepared()
         self._noted: tuple[tuple[Expr, ...], Expr] | None = None  # some conditions, and whether any of them holds
@@ -165,6 +176,10 @@ class _Fitter:
         check_stop()
         if (fitted := self._unguarded.get(expr)) is None:
             fitted = self._early(expr, skips) or self._by_parts(expr, skips)
+            if expr.columns and expr.columns <= self._steady and expr.type.is_numeric and not expr.is_volatile:
+                fitted = (
+                    PerPartition(fitted, expr.type) if isinstance(fitted, Call | Case) and _is_costly(expr) else fitted
+                )
             if not skips and not expr.is_volatile:
                 self._unguarded[expr] = fitted
         return fitted

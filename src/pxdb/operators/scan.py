@@ -33,6 +33,7 @@ from pxdb.storage.images import read_all
 from pxdb.storage.relation import Contents
 from pxdb.storage.segments import Segment
 from pxdb.storage.snapshot import TableContents
+from pxdb.storage.stretches import within
 from pxdb.types.datatypes import BOOLEAN
 from pxdb.types.forms import Fixed, Form, Text, Truth
 from pxdb.types.vectors import Array, Vector, padded
@@ -117,6 +118,8 @@ def _cluster(granules: Array, segments: Sequence[Segment]) -> Array:
 def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
     contents = narrowed(run, scan, run.execution.contents(scan.relation))
     run.pinned.append(contents)
+    if scan.stretch:
+        run.pinned.append(contents := within(contents, scan.stretch))
     known = _derived.setdefault(contents, {})
 
     def derived(key: object, make: Callable[..., Any], *args: Any) -> Any:
@@ -144,9 +147,10 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
     forms = {column: form for column, form, _ in columns}
     lasting: set[Expr] = {column for column, image in images.items() if isinstance(image.form, Text)}
     branch = Branch(GranuleSource(run), forms, sum(contents.extent_rows), set() if direct else lasting)
-    if uses and _goes_first(scan, contents, uses[0][1]):
-        _apply(run, branch, [uses.pop(0)])
-    tests = keep_where(run, branch, (_LIVE,) * bool(deletions) + scan.predicates, lambda: _apply(run, branch, uses))
+    early = int(bool(uses) and _goes_first(scan, contents, uses[0][1]))
+    _apply(run, branch, uses[:early])
+    predicates = (_LIVE,) * bool(deletions) + scan.predicates
+    tests = keep_where(run, branch, predicates, lambda: _apply(run, branch, uses[early:]))
 
     extents = np.arange(len(contents.extent_rows))
     for test in tests if len(extents) > 1 else ():
@@ -154,6 +158,11 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
             lows, highs = derived(("bounds", positions[test.operand]), _bounds, images[test.operand].segments)
             extents = extents[test.may_hold(branch.inputs, lows[extents], highs[extents])]
     span = None if scan.on_each_instance else run.span
+    for key_filter, use in uses if len(extents) > 1 and not span else ():  # instances must list the same granules
+        if use.keys[0] in images and isinstance(form := forms[use.keys[0]], Fixed) and form.bits <= 64:
+            lows, highs = derived(("bounds", positions[use.keys[0]]), _bounds, images[use.keys[0]].segments)
+            if lows.max() > highs.min():  # some extents lie apart
+                extents = extents[key_filter.may_hold(form, lows[extents], highs[extents])]
     first, servers = (span.first, span.degree) if span else (0, run.degree)
     by_partition = scan.by_partition and servers > 1
     degree = 1 if scan.replicated or by_partition else servers

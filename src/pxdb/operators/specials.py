@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from pxdb.immutable import immutable
 from pxdb.jit.values import I1, I32, I64, Value
-from pxdb.operators.evaluation import Special, in_form, is_false, truth
-from pxdb.planner.expressions import Expr
+from pxdb.operators.evaluation import Special, evaluate, in_form, is_false, truth
+from pxdb.planner.expressions import Column, Expr
 from pxdb.runtime import codes
 from pxdb.runtime.comparison import equal, less
 from pxdb.runtime.datum import Datum
-from pxdb.types.datatypes import BOOLEAN, VARCHAR2, DataType
+from pxdb.runtime.records import Field
+from pxdb.types.datatypes import BOOLEAN, INTEGER, VARCHAR2, DataType
 from pxdb.types.forms import Coded, Form, decoded
 from pxdb.types.vectors import Array
 
@@ -160,6 +161,32 @@ class Outcome(_OfOperand):
     def emit(self, row: Row) -> Datum:
         datum = row.value(self.operand)
         return truth((~datum.value if self.or_unknown else is_false(datum)).to(I1))
+
+
+# Bound by a window to a number that is the same for the rows of one partition, which come together, and is never zero.
+PARTITION = Column("partition", INTEGER)
+
+
+@immutable(eq=False)
+class PerPartition(_OfOperand):
+    """An expression of a window's totals, which is computed again only when the partition changes."""
+
+    operand: Expr
+    type: DataType
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return (self.operand,)
+
+    def emit(self, row: Row) -> Datum:
+        code, partition = row.code, row.value(PARTITION).value
+        code.require_one_lane(partition)
+        last, memory = code.input_cell(object(), 0), code.array(1)
+        with code.when(partition != last.get()), row.branch():
+            datum = evaluate(row, self.operand)  # not `row.value`, which may be bound to this
+            (field := Field(datum.form, 0)).store(code, memory(), datum)
+            last.set(partition)
+        return field.load(code, memory())
 
 
 @immutable(eq=False)

@@ -13,7 +13,7 @@ from pxdb.operators.granules import RecordSource
 from pxdb.operators.run import Run, Worker
 from pxdb.operators.stream import Branch, Sink, Stream, form_of
 from pxdb.planner.expressions import Expr
-from pxdb.runtime.blocks import BUCKET, EXTRA, BlockWriter, Parcel, combined, emit_append
+from pxdb.runtime.blocks import BUCKET, EXTRA, ROWS, BlockWriter, Parcel, combined, emit_append
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.kernel import Words
 from pxdb.runtime.keys import hash_keys
@@ -22,6 +22,7 @@ from pxdb.types.forms import Text
 
 USUAL_SIZES = 1 << 14, 1 << 23  # of a block and of a slab
 SPILLED_SIZES = 1 << 16, 1 << 23  # larger blocks, since each may be a read from disk
+_LEAST_BUCKET_ROWS = 10_000
 _LEAST_SPILLED, _MOST_PARTS = 1 << 24, 512
 
 
@@ -146,9 +147,12 @@ def rows_in(parcels: Sequence[Sequence[Parcel]]) -> int:
 
 
 def in_buckets(parcels: Sequence[Parcel]) -> list[Parcel]:
+    """The buckets in order. Their number came from an estimate, so neighbours that turned out small go together."""
     whole = combined(parcels)
     blocks = whole.blocks[np.argsort(whole.blocks[:, BUCKET], kind="stable")]
-    return [Parcel(some, whole.owners) for some in np.split(blocks, np.flatnonzero(np.diff(blocks[:, BUCKET])) + 1)]
+    starts = np.flatnonzero(np.diff(blocks[:, BUCKET])) + 1
+    passed = np.cumsum(blocks[:, ROWS])[starts - 1] // _LEAST_BUCKET_ROWS
+    return [Parcel(some, whole.owners) for some in np.split(blocks, starts[np.diff(passed, prepend=0) > 0])]
 
 
 def read_back(run: Run, sink: RecordSink, parcels: list[list[Parcel]], *, by_bucket: bool = False) -> Branch:

@@ -110,6 +110,7 @@ class Branch:
     forms: dict[Expr, Form]  # of each column, and of each expression that has been prepared
     most_rows: int  # a safe bound, over all servers
     lasting: set[Expr] = field(default_factory=set)  # text that stays where it is until the statement ends
+    steady: set[Expr] = field(default_factory=set)  # columns that change only with a window's partition
     steps: list[Step] = field(default_factory=list)
     inputs: dict[Hashable, int] = field(default_factory=dict)
     nodes: list[Plan] = field(default_factory=list)  # those whose rows are counted

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pxdb.immutable import immutable
 from pxdb.planner.plan import Plan
 from pxdb.storage.relation import ColumnStatistics, Contents, Relation
+from pxdb.storage.stretches import Stretch
 
 PDML_DISABLED = "PDML is disabled in current session"  # a note
 
@@ -33,11 +34,16 @@ class Assumption(NamedTuple):
     relation: Relation
     row_count: int
     facts: frozenset[tuple[Fact, int]] = frozenset()  # each with its column; without them the plan is wrong
+    bounds: frozenset[Stretch] = frozenset()  # each holds all the values of its column, or again the plan is wrong
 
     def holds(self, contents: Contents) -> bool:
         then, now = self.row_count + _FEW_ROWS, contents.row_count + _FEW_ROWS
         if now > then * _DRIFT or then > now * _DRIFT:
             return False
+        for position, low, high in self.bounds:
+            known: Any = contents.statistics(position)
+            if known.low is not None and not low <= known.low <= known.high <= high:
+                return False
         return all(fact.holds(contents.statistics(position)) for fact, position in self.facts)
 
 

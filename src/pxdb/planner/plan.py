@@ -15,6 +15,7 @@ from pxdb.immutable import immutable
 from pxdb.planner.expressions import Aggregate, Column, Expr, Parameter, SortKey
 from pxdb.running import check_stop
 from pxdb.storage.relation import Relation
+from pxdb.storage.stretches import Stretch
 
 Change: TypeAlias = Callable[[Expr], Expr]
 
@@ -113,6 +114,7 @@ class Scan(Plan):
     predicates: tuple[Expr, ...] = ()
     join_filters: tuple[FilterUse, ...] = ()
     replicated: bool = False
+    stretch: Stretch | None = None  # the predicates pass no rows outside it
     clustered_on: Column | None = None  # a sorted column whose runs of equal values no granule may split
     by_partition: bool = False  # of n servers, each reads every nth partition whole
     on_each_instance: bool = False  # in a cluster, the servers of each instance share all the granules
@@ -347,8 +349,8 @@ class UnionAll(Plan):
 class Let(Plan):
     """The rows of `child`, which reads the single value of `value` as a parameter.
 
-    No row gives NULL. If there may be several, `count` is set to 0, 1, or 2 for more. `value` runs first, on the
-    coordinator or under its own Gather.
+    No row gives NULL. If `value` may fail or have several rows, the error is left in `failure`, for a row that reads
+    the value to raise. `value` runs first, on the coordinator or under its own Gather.
     """
 
     inputs = ("value", "child")
@@ -356,7 +358,7 @@ class Let(Plan):
     parameter: Parameter
     value: Plan
     child: Plan
-    count: Parameter | None = None
+    failure: Parameter | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -7,8 +7,10 @@ from dataclasses import replace
 from enum import Enum
 
 from pxdb.immutable import immutable
-from pxdb.planner.expressions import Column, Expr, SortKey
+from pxdb.planner.expressions import COMBINED_BY, Column, Expr, SortKey
 from pxdb.planner.plan import Group, Unary
+
+RANKS = ("ROW_NUMBER", "RANK", "DENSE_RANK")
 
 
 class Edge(Enum):
@@ -44,6 +46,11 @@ class Analytic:
     frame: Frame = Frame()
     from_last: bool = False  # NTH_VALUE counts back from the end of the frame
     ignore_nulls: bool = False  # NTH_VALUE skips the rows whose value is NULL
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it aggregates the whole partition."""
+        return self.name in COMBINED_BY and self.frame.start is self.frame.end is Edge.UNBOUNDED
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
@@ -84,6 +91,20 @@ class Window(Unary):
             order=tuple(replace(key, expr=change(key.expr)) for key in self.order),
             functions=tuple((column, function.map_expressions(change)) for column, function in self.functions),
         )
+
+
+@immutable(eq=False)
+class Contenders(Unary):
+    """The rows that a Window ordered first by `key` may put among the first `ranks` of their partition, and others."""
+
+    partition: tuple[Expr, ...]
+    key: SortKey
+    ranks: int
+    is_dense: bool  # equal rows take one rank between them
+    partitions: float  # estimated
+
+    def expressions(self) -> tuple[Expr, ...]:
+        return *self.partition, self.key.expr
 
 
 @immutable(eq=False)

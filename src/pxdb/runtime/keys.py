@@ -61,12 +61,15 @@ def hash_keys(code: Emitter, keys: Sequence[Datum], *, portable: bool = False) -
         else:
             words.append(word)
         has_room = is_narrow and not has_room
-    mixed = code.const(I64, 0)
+    hashed = code.const(I64, 0)
     for number, word in enumerate(words):
-        mixed = (mixed ^ word if number else word) * _GOLDEN
-        mixed = mixed ^ mixed.shift_right(32)
-    mixed = mixed * _MIXER
-    return mixed ^ mixed.shift_right(32)
+        hashed = mixed(hashed ^ word if number else word)
+    return mixed(hashed, _MIXER)
+
+
+def mixed(word: Value, factor: int = _GOLDEN) -> Value:
+    product = word * factor
+    return product ^ product.shift_right(32)
 
 
 def any_null(code: Emitter, keys: Iterable[Datum]) -> Value:

@@ -144,10 +144,12 @@ def _leading_code(
     return word.shift_right(stored.type.bits - 64).to(I64)
 
 
-def _leading_bits(code: Emitter, field: Field, direction: Direction, record: Value, skip: Value | None) -> Value:
-    """A word whose unsigned order never contradicts the field's, filled from the top."""
-    datum = field.load(code, record)
-    if isinstance(field.form, Text):
+def order_word(code: Emitter, datum: Datum, direction: Direction, skip: Value | None = None) -> Value:
+    """A word whose unsigned order never contradicts the values'. Of a text, it holds the bytes after `skip`."""
+    if isinstance(datum.form, Fixed | Coded | Truth):
+        spare = max(codes.highest_code(datum.form).bit_length() - 64, 0)
+        word = codes.encode(code, datum).shift_right(spare).to(I64, signed=False)
+    elif isinstance(datum.form, Text):
         assert datum.extra is not None
         skip = code.intrinsic("smin", datum.extra, 0 if skip is None else skip)
         unused = code.intrinsic("smax", 8 - (datum.extra - skip), 0) * 4
@@ -240,7 +242,7 @@ class Sorter:
                         code, field, direction, record, code.load(I128, places, 5 * number, 8), spare
                     )
                 else:
-                    leading = _leading_bits(code, field, direction, record, None if number else skip)
+                    leading = order_word(code, field.load(code, record), direction, None if number else skip)
                 word = word | leading.shift_right(shift) & mask
             code.store(word & -1 << bits | index, out, index)
         code.finish(0)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from pxdb.jit.values import I32, Value
 from pxdb.operators.batch import Batch, Row
 from pxdb.operators.join.build import Build, Table
@@ -19,6 +21,7 @@ from pxdb.runtime.kernel import Words, words
 from pxdb.runtime.keys import hash_keys
 from pxdb.runtime.memory import Buffer
 from pxdb.types.forms import Fixed, Form
+from pxdb.types.vectors import Array
 
 _BITS, _SHIFT = range(2)
 _KEYS_PER_WORD = 3
@@ -30,6 +33,23 @@ class KeyFilter:
     bits: Buffer
     shift: int  # how far a hash is shifted to give its word; zero for an exact bitmap
     nulls_match: bool
+    ranks: Buffer | None = None  # of an exact bitmap
+
+    def may_hold(self, form: Fixed, lows: Array, highs: Array) -> Array | slice:
+        """For extents with these bounds, in the units of `form`, an index of those where a row can pass."""
+        own = self.forms[0]
+        if (
+            self.ranks is None
+            or not isinstance(own, Fixed)
+            or own.bits > 64
+            or (own.scale, own.step) != (form.scale, form.step)
+        ):
+            return slice(None)
+        first, last = (np.clip(bounds, own.low, own.high) - own.low + 1 for bounds in (lows, highs))
+        bits, ranks = self.bits.array(np.uint64), self.ranks.array(np.uint32)
+        before = ranks[first >> 6] + np.bitwise_count(bits[first >> 6] << 1 << (63 - first % 64).astype(np.uint64))
+        through = ranks[last >> 6] + np.bitwise_count(bits[last >> 6] << (63 - last % 64).astype(np.uint64))
+        return (through > before) & (lows <= own.high) & (highs >= own.low)  # type: ignore[no-any-return]
 
     def apply(self, run: Run, branch: Branch, keys: Sequence[Expr]) -> None:
         prepare(run, [branch], keys)
@@ -38,7 +58,7 @@ class KeyFilter:
 
 def exact_filter(form: Form, table: Table) -> KeyFilter:
     assert table.bits is not None
-    return KeyFilter((form,), table.bits, 0, False)
+    return KeyFilter((form,), table.bits, 0, False, table.ranks)
 
 
 def make_filter(build: Build, positions: tuple[int, ...], nulls_match: bool) -> KeyFilter:

@@ -11,7 +11,7 @@ from pxdb.operators.evaluation import choose, in_form
 from pxdb.operators.group.accumulators import accumulator
 from pxdb.operators.window.summaries import Place, Present, Pyramid, Running, Summary, Totals
 from pxdb.planner.expressions import Expr, Literal
-from pxdb.planner.plan_windows import Analytic, Edge
+from pxdb.planner.plan_windows import RANKS, Analytic, Edge
 from pxdb.runtime import codes
 from pxdb.runtime.conversions import whole
 from pxdb.runtime.datum import Datum
@@ -20,7 +20,6 @@ from pxdb.runtime.records import Field
 from pxdb.types.forms import Fixed, Form, common_form, with_nulls
 
 _FARTHEST = 1 << 60
-_RANKS = ("ROW_NUMBER", "RANK", "DENSE_RANK")
 
 
 @immutable()
@@ -45,13 +44,13 @@ class WindowFunction:
     @property
     def reads_peers(self) -> bool:
         name, frame = self.analytic.name, self.analytic.frame
-        if name in _RANKS:
+        if name in RANKS:
             return name != "ROW_NUMBER"
         return frame.is_range and (frame.start, frame.end) != (Edge.UNBOUNDED, Edge.UNBOUNDED)
 
     def read(self, place: Place, near: Neighbours, array: Callable[[Summary], Value]) -> Datum:
         name = self.analytic.name
-        if name in _RANKS:
+        if name in RANKS:
             first = place.index if name == "ROW_NUMBER" else near.first_peer()
             return self._integer(near.dense_rank() if name == "DENSE_RANK" else first - place.start + 1)
         code, frame = place.row.code, self.analytic.frame

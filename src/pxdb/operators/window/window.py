@@ -18,8 +18,9 @@ from pxdb.operators.pipeline import Pipeline, drain
 from pxdb.operators.prepare import prepare
 from pxdb.operators.run import Run, Worker
 from pxdb.operators.sort import SortSink
+from pxdb.operators.specials import PARTITION
 from pxdb.operators.store import ByHash, in_buckets, rows_in
-from pxdb.operators.stream import Branch, Part, Sink, Step, Stream
+from pxdb.operators.stream import MOST_ROWS, Branch, Part, Sink, Step, Stream
 from pxdb.operators.window.functions import Neighbours, WindowFunction, window_function
 from pxdb.operators.window.summaries import Place, Pyramid, Summary
 from pxdb.planner.expressions import Column, Expr, SortKey, columns_of
@@ -112,7 +113,12 @@ class _Read(_Pass, Step):
 
     @contextmanager
     def emit(self, batch: Batch) -> Iterator[Batch]:
-        yield batch.binding({column: partial(self._read, function) for column, function in self.shape})
+        readers = {column: partial(self._read, function) for column, function in self.shape}
+        yield batch.binding({**readers, PARTITION: self._partition})
+
+    def _partition(self, row: Row) -> Datum:
+        row.code.require_one_lane(row.place(self._source.places))
+        return Datum(Fixed(0, MOST_ROWS), self.record(row, self.neighbour(row, self.index(row), _START)))
 
     def _read(self, function: WindowFunction, row: Row) -> Datum:
         row.code.require_one_lane(row.place(self._source.places))
@@ -208,4 +214,5 @@ def open_window(run: Run, node: Window, needed: Needed) -> Stream:
     branch.steps.append(read := _Read(states, source, summaries, entry_words))
     read.shape = tuple(functions.items())
     branch.forms.update({column: function.form for column, function in functions.items()})
+    branch.steady.update(column for column, analytic in wanted if analytic.is_total)
     return [branch]

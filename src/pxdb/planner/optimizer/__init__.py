@@ -15,6 +15,7 @@ from pxdb.planner.optimizer.hints import Hints
 from pxdb.planner.optimizer.index_access import use_indexes
 from pxdb.planner.optimizer.join_filters import JoinFilters
 from pxdb.planner.optimizer.join_methods import sort_merge_input
+from pxdb.planner.optimizer.key_ranges import limit_lookups
 from pxdb.planner.optimizer.not_in import without_null_rules
 from pxdb.planner.optimizer.parallel import Placement
 from pxdb.planner.optimizer.precompute import precompute_on_build_side
@@ -22,8 +23,10 @@ from pxdb.planner.optimizer.prune_columns import prune_columns
 from pxdb.planner.optimizer.push_predicates import push_predicates
 from pxdb.planner.optimizer.range_joins import hash_range_joins
 from pxdb.planner.optimizer.search import Search
+from pxdb.planner.optimizer.stored_rows import filter_stored_rows
 from pxdb.planner.optimizer.table_queues import number_queues
 from pxdb.planner.optimizer.top_n import limit_sorts
+from pxdb.planner.optimizer.top_ranks import drop_low_ranks
 from pxdb.planner.optimizer.trees import transform
 from pxdb.planner.plan import Gather, Join
 from pxdb.planner.settings import Environment, Settings
@@ -34,13 +37,15 @@ def optimize(bound: BoundQuery, settings: Settings, environment: Environment) ->
     estimator = Estimator(facts)
 
     plan = fold_constants(bound.plan, environment)
-    plan = push_predicates(plan)
+    plan = transform(push_predicates(plan), filter_stored_rows)
     plan = transform(plan, lambda node: limit_sorts(expand_distinct_aggregates(without_null_rules(node, facts))))
-    plan = prune_columns(plan if hints.steer_plan else hash_range_joins(plan, facts))
+    plan = (
+        prune_columns(plan) if hints.steer_plan else limit_lookups(prune_columns(hash_range_joins(plan, facts)), facts)
+    )
     plan = Search(estimator, hints).best_plan(plan)
     if any(isinstance(node, Join) for node in plan.walk()):
         plan = JoinFilters(estimator, hints).place(drop_idle_projects(transform(plan, precompute_on_build_side)))
-    plan = use_indexes(plan, estimator, hints)
+    plan = transform(use_indexes(plan, estimator, hints), lambda node: drop_low_ranks(node, estimator))
 
     degree = choose_degree(plan, settings, hints)
     if degree.value > 1:

@@ -64,7 +64,7 @@ class Estimator:
         self.stored: dict[str, Plan] = {}  # what each name of a TempScan stands for
         self._spreads: dict[tuple[Plan, Expr], Spread] = {}
         self._columns: dict[Plan, frozenset[Column]] = {}
-        self._whole_tables: dict[tuple[tuple[Column, int], ...], Scan] = {}
+        self._whole_tables: dict[object, Scan] = {}
 
     def columns(self, node: Plan) -> frozenset[Column]:
         if (found := self._columns.get(node)) is None:
@@ -82,12 +82,14 @@ class Estimator:
 
     def search_cost(self, scan: Scan) -> float:
         """The cost of a scan's predicates, which no join filter lowers."""
-        return self.facts.row_count(scan.relation) * sum(self._rate(scan, each) for each in scan.predicates)
+        return self.facts.row_count(scan.relation, scan.stretch) * sum(
+            self._rate(scan, each) for each in scan.predicates
+        )
 
     def _rate(self, scan: Scan, predicate: Expr) -> float:
         """A test of one text column with few values is worked out once for each, and then looked up."""
         if len(predicate.columns) == 1 and (column := next(iter(predicate.columns))).type.is_text:
-            known = self.facts.statistics(scan.relation, dict(scan.reads)[column])
+            known = self.facts.statistics(scan.relation, dict(scan.reads)[column], scan.stretch)
             if known and known.distinct <= _DICTIONARY_VALUES:
                 return 2 * STEP
         return expression_rate(predicate)
@@ -144,7 +146,7 @@ class Estimator:
     def _rows(self, node: Plan) -> float:
         match node:
             case Scan():
-                return self.facts.row_count(node.relation) * self._of_table(node).of_all(node.predicates)
+                return self.facts.row_count(node.relation, node.stretch) * self._of_table(node).of_all(node.predicates)
             case Series():
                 return self._count(node.count, _GUESSED_ROWS)
             case TempScan():
@@ -194,9 +196,9 @@ class Estimator:
         return self.selectivity(self._whole_table(scan))
 
     def _whole_table(self, scan: Scan) -> Scan:
-        if (found := self._whole_tables.get(scan.reads)) is None:
-            rows = max(self.facts.row_count(scan.relation), 1.0)
-            found = self._whole_tables[scan.reads] = Scan(scan.relation, scan.alias, scan.reads, rows=rows)
+        if (found := self._whole_tables.get(key := (scan.reads, scan.stretch))) is None:
+            rows = max(self.facts.row_count(scan.relation, scan.stretch), 1.0)
+            found = self._whole_tables[key] = replace(scan, predicates=(), join_filters=(), rows=rows)
         return found
 
     def _of_column(self, node: Plan, column: Column) -> Spread:
@@ -245,8 +247,8 @@ class Estimator:
         return _unknown(group.rows)._replace(low=values.low, high=size * (values.low + values.high), outliers=_OUTLIERS)
 
     def _of_scanned(self, scan: Scan, column: Column) -> Spread:
-        total = max(self.facts.row_count(scan.relation), 1.0)
-        known = self.facts.statistics(scan.relation, dict(scan.reads)[column])
+        total = max(self.facts.row_count(scan.relation, scan.stretch), 1.0)
+        known = self.facts.statistics(scan.relation, dict(scan.reads)[column], scan.stretch)
         if known is None:
             return _unknown(total)
         domain = total if known.distinct > 0.95 * total else max(known.distinct, 1.0)

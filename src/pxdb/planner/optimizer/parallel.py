@@ -32,10 +32,11 @@ from pxdb.planner.plan import (
     Series,
     Sort,
     TempScan,
+    Unary,
     UnionAll,
 )
 from pxdb.planner.plan_recursion import Recursion
-from pxdb.planner.plan_windows import Window
+from pxdb.planner.plan_windows import Contenders, Window
 
 _FEW_ROWS = 4000  # not worth sharing among servers
 _SMALL_ENDING = 16_000  # the coordinator groups or sorts so many rows in less time than an exchange would take
@@ -78,7 +79,7 @@ class Placement:
                 return Placed(node, is_stored(node.relation) and node.alias not in self._degree.serial_aliases)
             case Series() | TempScan():
                 return Placed(node, node.rows > _FEW_ROWS)
-            case Filter() | Project():
+            case Filter() | Project() | Contenders():
                 return self._place_row_by_row(node, self.place(node.child, is_last))
             case Join():
                 return self._place_join(node)
@@ -119,7 +120,7 @@ class Placement:
     def _is_small_ending(self, rows: float, is_last: bool) -> bool:
         return self._degree.automatic and is_last and rows < _SMALL_ENDING
 
-    def _place_row_by_row(self, node: Filter | Project, child: Placed) -> Placed:
+    def _place_row_by_row(self, node: Unary, child: Placed) -> Placed:
         hashed_on = child.hashed_on
         if hashed_on and isinstance(node, Project):
             names = {expr: column for column, expr in node.assignments}
@@ -199,7 +200,7 @@ class Placement:
         if any(not isinstance(expr, Column) for _, expr in group.keys):
             return True
         # Several columns together often repeat within a few rows, which no statistic shows.
-        if len(group.keys) > 1 and not group.aggregates:
+        if len(group.keys) > 1 and (not group.aggregates or group.rows >= group.child.rows):
             return True
         fits = group.rows <= _PARTIAL_GROUPS or self._estimator.array_slots(group) <= _ARRAY_SLOTS
         return fits and partial_rows <= _PUSHDOWN_GAIN * group.child.rows

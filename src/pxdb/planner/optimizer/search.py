@@ -13,9 +13,10 @@ from pxdb.planner.optimizer.percentiles import plan_tally
 from pxdb.planner.optimizer.shared_scans import share_scans
 from pxdb.planner.optimizer.trees import keep_columns, map_children
 from pxdb.planner.optimizer.unique_keys import simplify_group
+from pxdb.planner.optimizer.window_totals import totals_joined_back
 from pxdb.planner.plan import Group, Join, Plan, With
 from pxdb.planner.plan_recursion import Recursion
-from pxdb.planner.plan_windows import Tally
+from pxdb.planner.plan_windows import Tally, Window
 
 _MANY_GROUPS = 1000  # with fewer, the last Group is cheap and a second would hardly pay for planning it
 _CLEAR_GAIN = 0.9
@@ -53,6 +54,9 @@ class Search:
             case Group():
                 source = self.plan(node.child)
                 return self._finish_group(simplify_group(replace(node, child=source), estimator.facts), source)
+            case Window() if not self._hints.steer_plan:
+                if joined := totals_joined_back(node, self.plan(node.child), estimator):
+                    return self.plan(joined)
             case With():
                 estimator.stored[node.name] = self.plan(node.definition)
             case Recursion():

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from pxdb.planner.expressions import Column
-from pxdb.planner.plan import Plan, Project, Scan
+from pxdb.planner.expressions import Column, Expr
+from pxdb.planner.plan import Filter, Group, Join, JoinKind, Plan, Project, Scan, Sort
 
 
 def map_children(node: Plan, change: Callable[[Plan], Plan]) -> Plan:
@@ -37,3 +37,23 @@ def is_plain_scan(node: Plan) -> bool:
 
 def aliases_under(node: Plan) -> frozenset[str]:
     return frozenset(part.alias for part in node.walk() if isinstance(part, Scan))
+
+
+def source_of(node: Plan, key: Expr) -> tuple[Scan, int] | None:
+    """The stored column that a key is a copy of, by way of nodes that neither count rows nor put NULLs in its place."""
+    if not isinstance(key, Column):
+        return None
+    match node:
+        case Scan() if key in (reads := dict(node.reads)):
+            return node, reads[key]
+        case Project() if key in (values := dict(node.assignments)):
+            return source_of(node.child, values[key])
+        case Group() if key in (values := dict(node.keys)):
+            return source_of(node.child, values[key])
+        case Filter() | Sort(limit=None):
+            return source_of(node.child, key)
+        case Join(kind=JoinKind.INNER):
+            return source_of(node.left, key) or source_of(node.right, key)
+        case Join() if node.kind is not JoinKind.FULL:
+            return source_of(node.left, key)
+    return None

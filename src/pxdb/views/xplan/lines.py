@@ -37,7 +37,7 @@ from pxdb.planner.plan import (
 )
 from pxdb.planner.plan_indexes import IndexJoin
 from pxdb.planner.plan_recursion import Recursion
-from pxdb.planner.plan_windows import Window
+from pxdb.planner.plan_windows import Contenders, Window
 from pxdb.planner.plan_writes import Write
 from pxdb.storage.access import FastFullScan, IndexSearch
 from pxdb.storage.relation import Relation
@@ -204,6 +204,8 @@ class _Lister:
                 return "COUNT", "STOPKEY" if node.count else None, {"filter": self._bounds(node), **with_child}
             case Window():
                 return "WINDOW", "SORT" if node.partition or node.order else "BUFFER", {}
+            case Contenders():
+                return "WINDOW", "CHILD PUSHED RANK", {}
             case UnionAll():
                 return "UNION-ALL", None, {}
             case Let():

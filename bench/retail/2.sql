@@ -1,4 +1,4 @@
--- Thirty more queries on the same data as retail.sql.
+-- Thirty more queries on the same data.
 
 -- Q1 discount bands by year
 select d_year, floor(ss_ext_discount_amt / 500) band, count(*) from store_sales, date_dim

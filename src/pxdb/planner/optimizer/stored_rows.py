@@ -1,0 +1,38 @@
+"""Keeps out of a stored WITH query the rows that all its readers would drop."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pxdb.planner.expressions import Column, Expr, Parameter, substitute, walk
+from pxdb.planner.optimizer.calls import all_of, any_of, is_harmless
+from pxdb.planner.optimizer.disjunctions import factored, implied_on
+from pxdb.planner.optimizer.push_predicates import push_predicates
+from pxdb.planner.plan import Filter, Let, Plan, TempScan, With
+
+
+def filter_stored_rows(node: Plan) -> Plan:
+    """The readers keep their predicates. Each column gets what they demand of it together, as one OR."""
+    if not isinstance(node, With):
+        return node
+    later = {each for part in node.child.walk() if isinstance(part, Let) for each in (part.parameter, part.failure)}
+    demands = [
+        all_of([each for each in predicates if is_harmless(each) and later.isdisjoint(_parameters(each))])
+        for predicates in _readers(node.child, node.name)
+    ]
+    wanted = any_of(demands * 2 if len(demands) == 1 else demands)
+    implied = (implied_on(wanted, frozenset((column,))) for column in node.definition.columns)
+    predicates = [part for each in implied if each for part in factored(each)]
+    return replace(node, definition=push_predicates(node.definition, predicates)) if predicates else node
+
+
+def _parameters(expr: Expr) -> list[Expr]:
+    return [part for part in walk(expr) if isinstance(part, Parameter)]
+
+
+def _readers(node: Plan, name: str, predicates: tuple[Expr, ...] = ()) -> Iterator[list[Expr]]:
+    """For each reader, the predicates straight above it, in terms of the stored columns."""
+    if isinstance(node, TempScan) and node.name == name:
+        stored: dict[Column, Expr] = dict(node.reads)
+        yield [substitute(each, stored) for each in predicates]
+    for child in node.children:
+        yield from _readers(child, name, node.predicates if isinstance(node, Filter) else ())

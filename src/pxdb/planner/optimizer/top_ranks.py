@@ -1,0 +1,31 @@
+"""Where only the first few ranks of each partition are wanted, drops most other rows before they are sent or sorted."""
+
+from dataclasses import replace
+from math import log2
+
+from pxdb.planner.expressions import Literal
+from pxdb.planner.optimizer.calls import compared_with_constants
+from pxdb.planner.optimizer.estimates import Estimator
+from pxdb.planner.plan import Filter, Plan
+from pxdb.planner.plan_windows import RANKS, Contenders, Window
+
+_MOST_RANKS, _LEAST_ROWS, _LEAST_GAIN = 256, 20_000, 2
+
+
+def drop_low_ranks(node: Plan, estimator: Estimator) -> Plan:
+    if not isinstance(node, Filter) or not isinstance(window := node.child, Window) or window.rows < _LEAST_ROWS:
+        return node
+    names = {column: function.name for column, function in window.functions}
+    if not window.order or not set(names.values()) <= set(RANKS) or any(e.is_volatile for e in window.expressions()):
+        return node
+    for test in map(compared_with_constants, node.predicates):
+        match test:
+            case rank, "<" | "<=" | "=", (Literal(int(most)),) if rank in names and 0 < most <= _MOST_RANKS:
+                partitions = estimator.distinct(window.child, window.partition)
+                rows = most * partitions * (1 + log2(max(window.rows / partitions / most, 1)) / 2)
+                if rows * _LEAST_GAIN <= window.rows:
+                    is_dense = names[rank] == "DENSE_RANK"  # type: ignore[index]
+                    kept = Contenders(window.child, window.partition, window.order[0], most, is_dense, partitions)
+                    kept = estimator.with_rows(kept, rows)
+                    return replace(node, child=estimator.with_rows(replace(window, child=kept), rows))
+    return node

@@ -1,0 +1,155 @@
+"""The rewrites that only large tables get. Each must show in what ran, and give DuckDB's answer."""
+
+from collections import Counter
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import pxdb
+from pxdb.operators import scan
+from pxdb.storage import extents
+
+ROWS = 80_000
+
+
+def tables():
+    random, days = np.random.default_rng(3), np.arange(20_000)
+
+    def with_nulls(values):
+        return pa.array(values, mask=random.random(ROWS) < 0.03)
+
+    sales = {
+        "id": np.arange(ROWS),
+        "day": with_nulls(9000 + np.arange(ROWS) // 100),
+        "item": random.integers(0, 300, ROWS),
+        "shop": with_nulls(random.integers(0, 40, ROWS) * 1_000_003),
+        "kind": with_nulls(random.choice(list("abc"), ROWS)),
+        "paid": with_nulls(random.integers(-500, 500, ROWS)),
+        "weight": with_nulls(random.normal(size=ROWS)),
+        "note": with_nulls(np.char.add("a common start ", random.integers(0, 10**6, ROWS).astype(str))),
+    }
+    calendar = {"day": days, "yr": days // 365, "name": np.char.add("d", (days % 7).astype(str))}
+    return {"sales": pa.table(sales), "calendar": pa.table(calendar)}
+
+
+def load(connection):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(extents, "EXTENT_ROWS", 16_000)
+        for name, table in tables().items():
+            connection.load(name, table)
+    return connection.cursor()
+
+
+@pytest.fixture(scope="module")
+def check():
+    """Compares the answers, serially and in parallel, and returns the rows that each line of the plan gave."""
+    with pxdb.connect() as ours, duckdb.connect(config={"threads": 1}) as theirs:
+        cursor = load(ours)
+        theirs.execute("set default_null_order = 'nulls_last_on_asc_first_on_desc'")
+        for name, table in tables().items():
+            theirs.from_arrow(table).create(name)
+
+        def compare(query):
+            expected = Counter(theirs.execute(query).fetchall())
+            for degree in (3, 1):
+                cursor.execute(f"alter session force parallel query parallel {degree}")
+                assert Counter(cursor.execute(query).fetchall()) == expected
+            lines = [line for (line,) in cursor.execute(PLAN) if line and line.startswith("|")]
+            header, *cells = ([cell.strip() for cell in line.split("|")] for line in lines)
+            return [(row[2], row[3], row[header.index("A-Rows")]) for row in cells]
+
+        yield compare
+
+
+PLAN = "select * from table(dbms_xplan.display_cursor(format => 'allstats last'))"
+
+
+def rows_of(plan, name):
+    return [int(rows.replace("K", "000")) for operation, table, rows in plan if name in (operation, table)]
+
+
+@pytest.mark.parametrize("rank", ["row_number", "rank", "dense_rank"])
+@pytest.mark.parametrize(
+    ("partition", "order"),
+    [
+        ("partition by item", "paid desc"),
+        ("partition by shop, kind", "paid nulls first"),
+        ("partition by kind", "weight desc nulls last"),
+        ("", "paid * 100000000000000000000 + item"),
+    ],
+)
+def test_low_ranks_are_dropped_before_the_sort(check, rank, partition, order):
+    order += ", id" * (rank == "row_number")
+    plan = check(
+        f"select id, n from (select id, {rank}() over ({partition} order by {order}) n from sales) where n <= 3"
+    )
+    assert rows_of(plan, "WINDOW CHILD PUSHED RANK")[0] < ROWS / 4
+
+
+@pytest.mark.parametrize("window", ["partition by item order by note", "partition by kind || 'x' || id order by paid"])
+def test_ranks_are_right_where_few_rows_can_be_dropped(check, window):
+    assert check(f"select id from (select id, rank() over ({window}) n from sales) where n = 2")
+
+
+@pytest.mark.parametrize("partition", ["", "partition by item", "partition by shop, kind"])
+def test_totals_of_large_partitions_need_no_sort(check, partition):
+    totals = ", ".join(f"{call} over ({partition})" for call in ("sum(paid)", "count(paid)", "count(*)", "max(note)"))
+    plan = check(f"select id, {totals} from sales")
+    assert len(rows_of(plan, "SALES")) == 2 and not rows_of(plan, "WINDOW SORT")
+
+
+def test_a_quotient_of_totals_follows_the_partition(check):
+    window = "over (partition by shop, kind)"
+    assert check(
+        f"select id, row_number() over (partition by shop, kind order by id), case when paid > 0 "
+        f"and count(paid) {window} > 0 then floor(sum(paid) {window} / count(paid) {window}) end from sales"
+    )
+
+
+def test_a_quotient_of_a_small_side_is_computed_there(check):
+    totals = "(select item, sum(paid) total, count(paid) n from sales group by item)"
+    for join in ("join", "left join"):
+        query = f"from sales s {join} (select * from {totals} where item < 200) t on s.item = t.item"
+        assert check(f"select id, floor(coalesce(total, 9) / nullif(coalesce(n, 2), 0)) {query}")
+        assert check(f"select id {query} and paid > total / nullif(n, 0)")
+
+
+def test_a_stored_query_holds_only_what_its_readers_want(check):
+    plan = check(
+        "with w as (select item, kind, day, sum(paid) paid from sales group by item, kind, day) "
+        "select count(*), sum(a.paid) from w a, w b "
+        "where a.item = b.item and a.day = 9001 and b.day in (9002, 9003) and a.kind = 'a'"
+    )
+    assert rows_of(plan, "SALES")[0] <= 300
+
+
+BY_YEAR = "select yr, name, count(*) from sales s join calendar c on s.day = c.day group by yr, name"
+
+
+def test_a_calendar_is_read_only_where_there_are_facts(check):
+    assert rows_of(check(BY_YEAR), "CALENDAR")[0] < 1000
+
+
+@pytest.mark.parametrize("change", ["insert into sales (day) values (17)", "update sales set day = 19999 where id = 5"])
+def test_a_fact_outside_those_dates_is_still_joined(con, change):
+    cursor = load(con)
+    years = {year for year, _, _ in cursor.execute(BY_YEAR)}
+    cursor.execute(change)
+    assert len({year for year, _, _ in cursor.execute(BY_YEAR)} - years) == 1
+
+
+@pytest.mark.parametrize(
+    ("days", "read"), [("9159", 1), ("9160", 1), ("9159, 9160", 2), ("9000, 9799", 2), ("8999", 0)]
+)
+def test_a_join_filter_skips_the_extents_that_lack_its_keys(check, monkeypatch, days, read):
+    listed, load_on_arrival = [], scan._TableSource.load_on_arrival
+
+    def note(source, columns, extents):
+        listed.append((len(next(iter(columns)).segments), len(extents)))
+        load_on_arrival(source, columns, extents)
+
+    monkeypatch.setattr(scan._TableSource, "load_on_arrival", note)
+    check(f"select /*+ leading(c s) */ sum(id) from sales s, calendar c where s.day = c.day and c.day + 0 in ({days})")
+    assert (5, read) in listed
