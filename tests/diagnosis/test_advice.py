@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from support import rows
 
 import pxdb
 from bench import tpch
@@ -23,24 +24,20 @@ class Run(NamedTuple):
     servers: int
 
 
-def fetch(con, sql, *binds):
-    return con.cursor().execute(sql, binds).fetchall()
-
-
 def run(con, sql, *binds):
     cursor = con.cursor().execute(sql, binds)
-    rows = sorted(cursor.fetchall()) if cursor.description else cursor.rowcount
-    ((id,),) = fetch(con, "select prev_exec_id from v$session where sid = userenv('sid')")
-    advice = fetch(con, "select finding, evidence, action, tq_id from v$px_advice where sql_exec_id = :1", id)
-    queues = fetch(
+    answer = sorted(cursor.fetchall()) if cursor.description else cursor.rowcount
+    ((id,),) = rows(con, "select prev_exec_id from v$session where sid = userenv('sid')")
+    advice = rows(con, "select finding, evidence, action, tq_id from v$px_advice where sql_exec_id = :1", id)
+    queues = rows(
         con,
         "select process, sum(num_rows), sum(bytes) from v$px_history_tqstat"
         " where sql_exec_id = :1 and server_type = 'Consumer' group by process",
         id,
     )
-    ((servers,),) = fetch(con, "select nvl(max(servers), 0) from v$px_history where sql_exec_id = :1", id)
+    ((servers,),) = rows(con, "select nvl(max(servers), 0) from v$px_history where sql_exec_id = :1", id)
     received = {process: count for process, count, _ in queues}
-    return Run(sql, rows, {each[0]: each[1:] for each in advice}, received, sum(each[2] for each in queues), servers)
+    return Run(sql, answer, {each[0]: each[1:] for each in advice}, received, sum(each[2] for each in queues), servers)
 
 
 def follow(con, before, finding, between=None):
@@ -95,7 +92,7 @@ def test_skew_in_a_partition_wise_join_names_the_partition(loaded):
     )
     assert "partition HIGH" in before.advice["SKEW"][0]
     follow(loaded, before, "SKEW")
-    read = fetch(
+    read = rows(
         loaded,
         "select output_rows from v$sql_plan_monitor where plan_object_name = 'F' and process_name like 'p%'"
         " and sql_exec_id = (select max(sql_exec_id) from v$px_history)",
@@ -241,7 +238,7 @@ def test_advice_outlives_the_instance(loaded, db):
     before = run(loaded, "select /*+ parallel(4) no_gby_pushdown */ dim, sum(id) from facts group by dim")
     loaded.close()
     with pxdb.connect(db) as con:
-        assert fetch(con, "select evidence, action, tq_id from v$px_advice") == [before.advice["NO_PUSHDOWN"]]
+        assert rows(con, "select evidence, action, tq_id from v$px_advice") == [before.advice["NO_PUSHDOWN"]]
 
 
 def test_the_tpch_queries_get_no_findings(tmp_path):
@@ -250,8 +247,8 @@ def test_the_tpch_queries_get_no_findings(tmp_path):
         for sql in tpch.queries(0.01).values():
             engine.query(sql)
         engine.execute("alter session disable parallel query")
-        assert fetch(engine.connection, "select count(*) from v$px_history where degree = 4") == [(22,)]
-        assert fetch(engine.connection, "select finding, evidence from v$px_advice") == []
+        assert rows(engine.connection, "select count(*) from v$px_history where degree = 4") == [(22,)]
+        assert rows(engine.connection, "select finding, evidence from v$px_advice") == []
 
 
 def test_the_manual_lists_every_finding():

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 from command_line import pxdb_command
+from support import rows
 
 import pxdb
 from pxdb.runtime.control import MOST_SPANS, WORK, Control, Waits
@@ -34,17 +35,13 @@ class Page(HTMLParser):
         self.text += f"{data} "
 
 
-def run(con, sql, *binds):
-    return con.cursor().execute(sql, binds).fetchall()
-
-
 def report(con, arguments=""):
-    return run(con, f"select dbms_sql_monitor.report_sql_monitor({arguments}) from dual")[0][0]
+    return rows(con, f"select dbms_sql_monitor.report_sql_monitor({arguments}) from dual")[0][0]
 
 
 @pytest.mark.parametrize("degree", [2, 66])
 def test_the_page_shows_every_server_and_loads_nothing(loaded, degree):
-    run(loaded, GROUPED.format(degree))
+    rows(loaded, GROUPED.format(degree))
     html = report(loaded, "type => 'html'")
     page = Page(html)
     assert page.links == page.ids == {"#TQ10000", "#TQ10001"} and "url(" not in html
@@ -55,7 +52,7 @@ def test_the_page_shows_every_server_and_loads_nothing(loaded, degree):
 
 
 def test_the_profile_agrees_with_the_queue_statistics(loaded):
-    run(loaded, GROUPED.format(3))
+    rows(loaded, GROUPED.format(3))
     (record,) = loaded.session.instance.history.records()
     profile, ends = unpack(record.profile), [end for end in record.queues if end.queue == 0]
     (flow,) = profile.flows
@@ -80,25 +77,25 @@ def test_users_text_stays_text(loaded):
         f"""create table "<script>" as select id, nvl2(nullif(hot, 7), 'a', '{evil}') "<u>" from facts"""
     )
     hints = "parallel(2) no_gby_pushdown full('<video>')"
-    run(loaded, f"""select /*+ {hints} */ "<u>", sum(id) from "<script>" where "<u>" <> '"><s>' group by "<u>" """)
+    rows(loaded, f"""select /*+ {hints} */ "<u>", sum(id) from "<script>" where "<u>" <> '"><s>' group by "<u>" """)
     page = Page(report(loaded, "type => 'HTML'"))
     assert page.tags.isdisjoint({"script", "img", "u", "s", "video"})
     assert f"'{evil}' (" in page.text and "<script>" in page.text
 
 
 def test_the_text_has_estimated_and_actual_rows(loaded):
-    run(loaded, "select /*+ parallel(2) */ count(*) from facts where mod(id, 1000) < 3")
+    rows(loaded, "select /*+ parallel(2) */ count(*) from facts where mod(id, 1000) < 3")
     text = report(loaded)
     assert "No findings" in text and re.search(r"TABLE ACCESS FULL +FACTS +[\d,]+ +300 ", text)
 
 
 def test_an_execution_is_chosen_by_its_arguments(loaded, other):
-    run(loaded, GROUPED.format(2))
-    run(other, GROUPED.format(3))
+    rows(loaded, GROUPED.format(2))
+    rows(other, GROUPED.format(3))
     assert "parallel(2)" in report(loaded) and "parallel(3)" in report(other)
     assert "parallel(3)" in report(loaded, f"session_id => {other.session_id}")
     each = "select sql_text, dbms_sqltune.report_sql_monitor(sql_id, sql_exec_id => sql_exec_id) from v$px_history"
-    assert [sql in text for sql, text in run(loaded, each)] == [True, True]
+    assert [sql in text for sql, text in rows(loaded, each)] == [True, True]
     text = loaded.cursor().callfunc("dbms_sql_monitor.report_sql_monitor", str, (), {"report_level": "basic"})
     assert text.startswith("Findings") and "TABLE ACCESS" not in text
 
@@ -107,16 +104,16 @@ def test_an_execution_is_chosen_by_its_arguments(loaded, other):
     ("arguments", "code"), [("sql_id => 'nothing'", 1403), ("type => 'pdf'", 3001), ("colour => 1", 6553)]
 )
 def test_bad_arguments(loaded, arguments, code):
-    run(loaded, GROUPED.format(2))
+    rows(loaded, GROUPED.format(2))
     with pytest.raises(pxdb.Error, match=f"ORA-{code:05}"):
         report(loaded, arguments)
 
 
 def test_failed_serial_and_unfinished_statements_have_reports(loaded, other, monkeypatch):
     with pytest.raises(pxdb.Error):
-        run(loaded, "select /*+ parallel(2) */ dim, sum(1 / (id - 99999)) from facts group by dim")
+        rows(loaded, "select /*+ parallel(2) */ dim, sum(1 / (id - 99999)) from facts group by dim")
     assert "DONE (ERROR)" in Page(report(loaded, "type => 'html'")).text
-    run(other, "select /*+ monitor no_parallel */ count(*) from dims")
+    rows(other, "select /*+ monitor no_parallel */ count(*) from dims")
     assert "DIMS" in Page(report(loaded, f"type => 'html', session_id => {other.session_id}")).text
     monkeypatch.setattr("pxdb.engine.stream.RESULT_BYTES", 1 << 16)
     with other.cursor().execute("select /*+ parallel(2) */ * from facts, dims"):
@@ -144,9 +141,9 @@ def test_each_shape_of_plan_has_a_report(loaded, sql):
 
 def test_the_command_reports_on_a_past_execution(loaded, db, tmp_path):
     assert "no parallel execution" in pxdb_command("report", db).output
-    run(loaded, GROUPED.format(2))
-    run(loaded, GROUPED.format(3))
-    ((sql_id,),) = run(loaded, "select sql_id from v$px_history where degree = 2")
+    rows(loaded, GROUPED.format(2))
+    rows(loaded, GROUPED.format(3))
+    ((sql_id,),) = rows(loaded, "select sql_id from v$px_history where degree = 2")
     loaded.close()
     assert "parallel(3)" in pxdb_command("report", db).output
     assert pxdb_command("report", db, sql_id, "-o", tmp_path / "r.html").exit_code == 0

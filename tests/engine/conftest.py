@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from engine.watching import ROWS, rows
+from engine.watching import ROWS
+from support import rows
 
 
 @pytest.fixture

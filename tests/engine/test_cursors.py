@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 import pytest
-from engine.watching import GROUPED, ROWS, one, raises, rows, run, statistic
+from engine.watching import GROUPED, ROWS
+from support import one, raises, rows, run, statistic
 
 import pxdb
 from pxdb.sql.syntax.nodes import Statement

@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from engine.watching import ROWS, endless, one, raises, rows, run, script, wait_for
+from engine.watching import ROWS, endless
+from support import one, raises, rows, run, script, wait_for
 
 import pxdb
 

@@ -1,7 +1,8 @@
 """Each rule for the DOP, by what really ran."""
 
 import pytest
-from engine.watching import GROUPED, last_query, one, rows, run, running, wait_for
+from engine.watching import GROUPED, last_query, running
+from support import one, rows, run, wait_for
 
 from pxdb.operators import exchange
 

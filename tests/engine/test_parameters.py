@@ -1,7 +1,7 @@
 """Parameters, and the limits of the machine that their defaults come from."""
 
 import pytest
-from engine.watching import one, run
+from support import one, run
 
 import pxdb
 from pxdb.state import machine

@@ -1,7 +1,8 @@
 """The server pool: growth and retirement, downgrades, queuing and the message pool."""
 
 import pytest
-from engine.watching import GROUPED, ROWS, last_query, one, raises, rows, run, running, started, statistic, wait_for
+from engine.watching import GROUPED, ROWS, last_query, running, started
+from support import one, raises, rows, run, statistic, wait_for
 
 import pxdb
 from pxdb.state.statistics import downgrade

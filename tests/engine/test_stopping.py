@@ -6,7 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from engine.watching import GROUPED, ROWS, endless, one, raises, rows, run, running, script, started, wait_for
+from engine.watching import GROUPED, ROWS, endless, running, started
+from support import one, raises, rows, run, script, wait_for
 
 import pxdb
 

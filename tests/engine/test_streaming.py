@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from engine.watching import ROWS, one, raises, rows, run, statistic, wait_for
+from engine.watching import ROWS
+from support import one, raises, rows, run, statistic, wait_for
 
 from pxdb.engine import stream
 

@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from engine.watching import GROUPED, ROWS, one, raises, rows, run, running, started, wait_for
+from engine.watching import GROUPED, ROWS, running, started
+from support import one, raises, rows, run, wait_for
 
 import pxdb
 from pxdb import views

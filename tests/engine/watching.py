@@ -1,15 +1,9 @@
 """Helpers for tests that run statements in one session and watch them from another."""
 
-import subprocess
-import sys
-import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import pytest
-
-import pxdb
+from support import one, rows, wait_for
 
 ROWS = 200_000
 GROUPED = "select /*+ parallel({}) */ dim, count(*) from t group by dim"
@@ -19,38 +13,8 @@ def endless(hints="parallel(2)"):
     return f"select /*+ {hints} */ count(*) from t a, t b where mod(a.id * 7 + b.id * 13, 1000003) = 5"
 
 
-def run(con, *statements):
-    for statement in statements:
-        con.cursor().execute(statement)
-
-
-def rows(con, sql, *binds):
-    return con.cursor().execute(sql, binds).fetchall()
-
-
-def one(con, sql, *binds):
-    ((value,),) = rows(con, sql, *binds)
-    return value
-
-
-def statistic(con, name):
-    return one(con, "select value from v$mystat join v$statname using (statistic#) where name = :1", name)
-
-
 def last_query(con, name):
     return one(con, "select last_query from v$pq_sesstat where statistic = :1", name)
-
-
-def raises(code):
-    return pytest.raises(pxdb.Error, match=f"ORA-{code:05d}")
-
-
-def wait_for(probe):
-    deadline = time.monotonic() + 60
-    while not (found := probe()):
-        assert time.monotonic() < deadline, "the awaited state never came"
-        time.sleep(0.005)
-    return found
 
 
 @contextmanager
@@ -76,8 +40,3 @@ def running(con, hints="parallel(2)"):
 def _is_joining(monitor):
     runs = list(monitor.pipelines) if monitor else []
     return any(not run.ended and "Join" in {type(node).__name__ for node in run.nodes} for run in runs)
-
-
-def script(source, *arguments):
-    command = [sys.executable, "-c", textwrap.dedent(source), *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=90)

@@ -5,16 +5,13 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
+from support import rows
 
 import pxdb
 from pxdb.jit import emitter
 from pxdb.storage.database import Database
 
 NUMBERS = np.arange(3000) * 7919
-
-
-def rows(con, sql, *binds):
-    return con.cursor().execute(sql, binds).fetchall()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from support import rows
 
 ROWS = 400_000
 JOIN = (
@@ -17,10 +18,6 @@ def keys(con):
     con.load("p", pa.table({"id": ids, "k": keys}))
     con.load("b", pa.table({"k": np.arange(20_000), "w": np.arange(20_000)}))
     return keys
-
-
-def rows(con, sql):
-    return con.cursor().execute(sql).fetchall()
 
 
 def received(con, queue):

@@ -4,7 +4,7 @@ import gc
 import re
 
 import pytest
-from storage.test_sessions import rows, run
+from support import rows, run
 
 import pxdb
 from pxdb.storage import extents, writer

@@ -9,25 +9,11 @@ from datetime import datetime
 from decimal import Decimal
 
 import pytest
+from support import raises, rows, run
 
 import pxdb
 from pxdb.runtime.control import Control, Waits
 from pxdb.storage.external.loading import Load
-
-
-def run(con, *statements):
-    cursor = con.cursor()
-    for statement in statements:
-        cursor.execute(statement)
-    return cursor
-
-
-def rows(con, query):
-    return run(con, query).fetchall()
-
-
-def raises(code):
-    return pytest.raises(pxdb.DatabaseError, match=code)
 
 
 @contextmanager
@@ -65,11 +51,11 @@ def test_a_wait_can_be_cancelled_or_time_out(con, other):
     with blocked(other, con, "delete from a") as waiting:
         other.cancel()
         assert "ORA-01013" in str(waiting.exception())
-    with raises("ORA-00054"):
+    with raises(54):
         run(other, "select * from a for update nowait")
-    with raises("ORA-30006"):
+    with raises(30006):
         run(other, "lock table a in exclusive mode wait 1")
-    with raises("ORA-00054"):
+    with raises(54):
         run(other, "alter table a add c number")
 
 
@@ -77,7 +63,7 @@ def test_a_deadlock_undoes_only_the_statement_that_closes_it(con, other):
     run(con, "update a set n = 1")
     run(other, "delete from b")
     with blocked(other, con, "update a set n = 2") as waiting:
-        with raises("ORA-00060"):
+        with raises(60):
             run(con, "delete from b")
         assert rows(con, "select max(n) from a") == [(1,)]
         con.rollback()
@@ -88,7 +74,7 @@ def test_waiting_ddl_is_not_overtaken_by_new_writers(con, other):
     run(con, "insert into a values (3, 0)")
     run(other, "alter session set ddl_lock_timeout = 60")
     with pxdb.connect(con.dsn) as third, blocked(other, con, "alter table a add c number") as waiting:
-        with raises("ORA-00054"):
+        with raises(54):
             run(third, "lock table a in row exclusive mode nowait")
         run(con, "update a set n = 1", "commit")
         waiting.result()
@@ -137,7 +123,7 @@ def test_the_second_of_two_conflicting_commits_is_rolled_back(con, other, first,
     run(con, first)
     run(other, second)
     con.commit()
-    with raises(f"(?s)ORA-02091.*{code}"):
+    with pytest.raises(pxdb.DatabaseError, match=f"(?s)ORA-02091.*{code}"):
         other.commit()
     assert [rows(other, f"select * from {name}") for name in "ab"] == [
         rows(con, f"select * from {name}") for name in "ab"
@@ -155,7 +141,7 @@ def test_updating_the_conflicting_row_does_not_hide_it(con, other, own, theirs, 
     run(con, "alter table b add n number", own)
     run(other, theirs, "commit")
     run(con, later)
-    with raises(f"(?s)ORA-02091.*{code}"):
+    with pytest.raises(pxdb.DatabaseError, match=f"(?s)ORA-02091.*{code}"):
         con.commit()
 
 
@@ -169,7 +155,7 @@ def test_writers_of_a_computed_key_take_turns(con, other):
 def test_a_load_is_not_routed_by_partitions_that_have_since_changed(con, other, monkeypatch):
     run(con, "create table h (k number) partition by hash (k) partitions 2")
     monkeypatch.setattr(Load, "guess", lambda *_: run(other, "alter table h add partition"))
-    with raises("ORA-08103"):
+    with raises(8103):
         con.load("h", {"k": list(range(100))})
 
 
@@ -190,7 +176,7 @@ def test_a_sequence_repeats_no_value_after_a_kill_or_an_alter(tmp_path):
 
 def test_ddl_commits_even_if_it_fails(con, other):
     run(con, "insert into a values (3, 0)")
-    with raises("ORA-00955"):
+    with raises(955):
         run(con, "create table a (n number)")
     assert rows(other, "select count(*) from a") == [(3,)]
 
@@ -198,7 +184,7 @@ def test_ddl_commits_even_if_it_fails(con, other):
 def test_temporary_rows_are_private(con, other):
     run(con, "create global temporary table t on commit preserve rows as select * from a")
     assert (rows(con, "select count(*) from t"), rows(other, "select count(*) from t")) == ([(2,)], [(0,)])
-    with raises("ORA-14450"):
+    with raises(14450):
         run(other, "alter table t drop column n")
 
 
@@ -220,7 +206,7 @@ def test_executemany_writes_in_bulk_and_keeps_the_rows_before_a_bad_one(con):
     assert rows(con, "select k, price, trunc(d, 'YYYY'), s from m where k = 1") == [
         (1, Decimal("0.3"), datetime(2001, 1, 1), "none")
     ]
-    with raises("ORA-00001"):
+    with raises(1):
         cursor.executemany(insert, [(k, None, None) for k in [*range(500, 540), 7, 541]])
     assert rows(con, "select count(*) from m") == [(540,)]
 
@@ -253,7 +239,7 @@ def test_definitions_and_sequences_survive_reopening(tmp_path):
             (1, b"\0\xff", float("inf"), Decimal("0.25"), "old"),
             (2, None, None, 1, None),
         ]
-        with raises("ORA-02290"):
+        with raises(2290):
             run(con, "insert into t (n) values (0)")
-        with raises("ORA-14400"):
+        with raises(14400):
             run(con, "insert into t (n) values (1.5)")

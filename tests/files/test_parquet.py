@@ -10,6 +10,7 @@ import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import rows
 
 import pxdb
 from pxdb.storage.external.arrow_sources import ParquetSource
@@ -87,10 +88,6 @@ def path(con, tmp_path):
     return tmp_path / "t.parquet"
 
 
-def rows(con, sql="select * from t"):
-    return con.cursor().execute(sql).fetchall()
-
-
 def expected(path):
     def value(each):
         return datetime(each.year, each.month, each.day) if type(each) is date else None if each in ("", b"") else each
@@ -105,7 +102,7 @@ def test_files_from_several_writers(con, path, monkeypatch, writer, nulls):
     (COMMON | RARE)[writer](sample(3001, nulls), path)
     if writer in COMMON:
         monkeypatch.setattr(ParquetSource, "_by_arrow", lambda *_: iter(()))
-    assert rows(con) == expected(path)
+    assert rows(con, "select * from t") == expected(path)
 
 
 @pytest.mark.parametrize("writer", ["arrow", "duckdb_zstd", "polars_snappy"])
@@ -134,7 +131,7 @@ def damaged(data, rng, start, stop):
 
 def outcome(con):
     try:
-        return repr(rows(con))  # NaN must equal itself
+        return repr(rows(con, "select * from t"))  # NaN must equal itself
     except pxdb.DatabaseError as failure:
         assert "ORA-00600" not in str(failure)
         return None

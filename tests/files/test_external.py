@@ -8,6 +8,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import rows
 
 import pxdb
 from pxdb.storage.external.arrow_sources import ParquetSource
@@ -25,10 +26,6 @@ ROWS = [
     (None,) * 11,
     (10**37 + 1, 1000, float("-inf"), "é", "x  ", b"a", datetime(2024, 2, 29), *(None,) * 4),
 ]
-
-
-def rows(con, sql, binds=()):
-    return con.cursor().execute(sql, binds).fetchall()
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz", "t.parquet"])
@@ -173,4 +170,4 @@ def test_parquet_reads_only_the_row_groups_that_may_match(con, reads, condition,
 def test_row_groups_are_chosen_again_for_each_bind_value(con, reads):
     for n in (5, 950, 5, -1, None):
         expected = [(Decimal(n) / 4,)] if n in (5, 950) else []
-        assert rows(con, "select price from history where id = :1", [n]) == expected
+        assert rows(con, "select price from history where id = :1", n) == expected

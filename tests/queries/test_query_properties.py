@@ -1,6 +1,6 @@
 """Random correlated subqueries, windows, grouping sets and recursions give DuckDB's answers.
 
-For a longer run, give a range of seeds: PXDB_SEEDS=1000:2000 pytest tests/test_query_properties.py
+For a longer run, give a range of seeds: PXDB_SEEDS=1000:2000 pytest tests/queries/test_query_properties.py
 """
 
 import os

@@ -8,13 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import rows
 
 import pxdb
 from pxdb.storage.external import arrow_sources
-
-
-def rows(con, sql):
-    return con.cursor().execute(sql).fetchall()
 
 
 def columns(con, table):

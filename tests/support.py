@@ -1,0 +1,48 @@
+"""Helpers for all tests. Fixtures are in conftest.py."""
+
+import subprocess
+import sys
+import textwrap
+import time
+
+import pytest
+
+import pxdb
+
+
+def run(con, *statements):
+    """Returns the cursor of the last statement."""
+    cursor = con.cursor()
+    for statement in statements:
+        cursor.execute(statement)
+    return cursor
+
+
+def rows(con, sql, *binds):
+    return con.cursor().execute(sql, binds).fetchall()
+
+
+def one(con, sql, *binds):
+    ((value,),) = rows(con, sql, *binds)
+    return value
+
+
+def statistic(con, name):
+    return one(con, "select value from v$mystat join v$statname using (statistic#) where name = :1", name)
+
+
+def raises(code):
+    return pytest.raises(pxdb.Error, match=f"ORA-{code:05d}")
+
+
+def wait_for(probe):
+    deadline = time.monotonic() + 60
+    while not (found := probe()):
+        assert time.monotonic() < deadline, "the awaited state never came"
+        time.sleep(0.005)
+    return found
+
+
+def script(source, *arguments):
+    command = [sys.executable, "-c", textwrap.dedent(source), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=90)
