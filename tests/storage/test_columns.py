@@ -56,7 +56,11 @@ def texts(values):
     return from_scalars([f"Customer#{value:09}@example.com" for value in values], VARCHAR2)
 
 
-@pytest.mark.parametrize("encode", [numbers, texts])
+def links(values):
+    return from_scalars([f"https://example.com/users/{value}/{'profile/' * 9}" for value in values], VARCHAR2)
+
+
+@pytest.mark.parametrize("encode", [numbers, texts, links])
 @pytest.mark.parametrize("distinct", [7, 3000, 20_000, 60_000])
 def test_distinct_counts_are_close_and_exact_on_a_key(encode, distinct):
     values = np.random.default_rng(distinct).permutation(60_000) % distinct * 1_000_003

@@ -226,10 +226,15 @@ class Workspace:
             self.accountant.free_disk()
 
 
+def running_workspace() -> Workspace:
+    """That of this thread's statement. Outside any statement there is no limit."""
+    workspace = running.MEMORY.get()
+    return workspace if isinstance(workspace, Workspace) else Workspace(Accountant(sys.maxsize))
+
+
 def statement_limit() -> int:
     """PGA_AGGREGATE_LIMIT, for work that holds memory out of the accountant's sight, and so must size itself."""
-    workspace = running.MEMORY.get()
-    return workspace.accountant.limit if isinstance(workspace, Workspace) else sys.maxsize
+    return running_workspace().accountant.limit
 
 
 @contextmanager

@@ -15,9 +15,11 @@ from pxdb.storage.keys import (
     Rows,
     Selection,
     absent,
+    absent_in_batches,
     describe,
     in_batches,
     keys_of,
+    rows_with,
     tuples_of,
     with_repeated_hashes,
 )
@@ -92,10 +94,12 @@ def orphans(snapshot: Snapshot, table: Table, rule: Constraint, rows: Selection)
     """The foreign keys of these rows that the parent table lacks, some at a time."""
     assert rule.parent is not None
     parent = snapshot.tables[rule.parent]
-    for batch in in_batches(rows):
-        keys = keys_of(batch, table.columns(rule.columns), partly_null=False)
-        if len(missing := absent(keys, parent.extents, parent.table.columns(rule.parent_columns))):
-            yield missing
+    batches = _batches_of_keys(rows, table.columns(rule.columns))
+    return filter(len, absent_in_batches(batches, parent.extents, parent.table.columns(rule.parent_columns)))
+
+
+def _batches_of_keys(rows: Selection, columns: Sequence[TableColumn]) -> Iterator[Keys]:
+    return (keys_of(batch, columns, partly_null=False) for batch in in_batches(rows))
 
 
 def dependents(snapshot: Snapshot, child: Table, rule: Constraint, removed: Selection) -> list[Rows]:
@@ -103,9 +107,8 @@ def dependents(snapshot: Snapshot, child: Table, rule: Constraint, removed: Sele
     assert rule.parent is not None
     parent = snapshot.tables[rule.parent]
     key = parent.table.columns(rule.parent_columns)
-    gone = (absent(keys_of(batch, key, partly_null=False), parent.extents, key) for batch in in_batches(removed))
-    extents, columns = snapshot.tables[child.id].extents, child.columns(rule.columns)
-    return [rows for keys in gone for rows, _ in keys.match(extents, columns)]
+    gone = list(absent_in_batches(_batches_of_keys(removed, key), parent.extents, key))
+    return list(rows_with(gone, snapshot.tables[child.id].extents, child.columns(rule.columns)))
 
 
 def check_written(snapshot: Snapshot, table: Table, written: Selection, changed: Collection[int] | None) -> None:
@@ -151,14 +154,16 @@ def check_commit(began: Snapshot, committed: Snapshot, after: Snapshot, changes:
             continue
         table, own = after.tables[table_id].table, [Rows(extent) for extent in changed.values() if extent]
         for ids, name in table.unique_keys.items() if (theirs := newer(table_id)) else ():
-            keys = keys_of(own, key := table.columns(ids), partly_null=True)
-            if table.may_repeat(ids) and table_id in began.tables:
-                keys = absent(keys, began.tables[table_id].extents, key)
-            untouched = [extent for extent in theirs if extent.id not in changed]
-            if len(untouched) < len(theirs) and (place := keys.repeated()) is not None:
-                raise _unique_error(table, name, key, keys.values(place))
-            for _, places in keys.match(untouched, key):
-                raise _unique_error(table, name, key, keys.values(int(places[0])))
+            key, untouched = table.columns(ids), [extent for extent in theirs if extent.id not in changed]
+            is_shared = len(untouched) < len(theirs)  # some of their rows lie in our extents
+            for batch in [own] if is_shared else in_batches(own):
+                keys = keys_of(batch, key, partly_null=True)
+                if table.may_repeat(ids) and table_id in began.tables:
+                    keys = absent(keys, began.tables[table_id].extents, key)
+                if is_shared and (place := keys.repeated()) is not None:
+                    raise _unique_error(table, name, key, keys.values(place))
+                for _, places in keys.match(untouched, key):
+                    raise _unique_error(table, name, key, keys.values(int(places[0])))
         for rule in table.enforced("FOREIGN KEY"):
             assert rule.parent is not None
             parent_changed = committed.tables.get(rule.parent) is not began.tables.get(rule.parent)

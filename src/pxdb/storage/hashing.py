@@ -1,16 +1,18 @@
 """The hash that places rows in hash partitions. It depends only on the values, and is part of the on-disk format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pxdb.running import stoppable
 from pxdb.storage.sketch import mixed
 from pxdb.types import encoding, encoding_numbers
 from pxdb.types.forms import Coded, Double, Fixed, Text
-from pxdb.types.vectors import Array, Vector
+from pxdb.types.vectors import Array, Vector, padded
 
 _WORD = (1 << 64) - 1
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_STRIDE = 1 << 15  # rows
 _PLACES = 9  # later decimal places do not count
 
 
@@ -20,10 +22,23 @@ def stable_hash(vectors: Sequence[Vector]) -> Array:
 
 
 def long_hash(vectors: Sequence[Vector]) -> Array:
-    words = _words(vectors[0])
-    for vector in vectors[1:]:
-        words = mixed(words) + _words(vector)
-    return mixed(words)
+    """A padded uint64 for each row. A stretch is hashed at a time, so that the steps between stay in the cache."""
+    hashes = padded(len(vectors[0]), np.uint64)
+    first, *others = [_hasher(vector) for vector in vectors]
+    for start in stoppable(range(0, len(hashes), _STRIDE)):
+        rows = slice(start, start + _STRIDE)
+        words = first(rows)
+        for other in others:
+            words = mixed(words) + other(rows)
+        hashes[rows] = mixed(words)
+    return hashes
+
+
+def _hasher(vector: Vector) -> Callable[[slice], Array]:
+    if isinstance(vector.form, Coded):
+        entries = _text_words(vector.form.dictionary.entries)
+        return lambda rows: entries.take(vector.codes[rows])
+    return lambda rows: _words(vector.slice(rows.start, rows.stop))
 
 
 def plain_floats(vector: Vector) -> Array:
@@ -34,8 +49,6 @@ def plain_floats(vector: Vector) -> Array:
 
 def _words(vector: Vector) -> Array:
     form = vector.form
-    if isinstance(form, Coded):
-        return _words(form.dictionary.entries).take(vector.codes)
     if isinstance(form, Text):
         return _text_words(vector)
     words = plain_floats(vector).view(np.uint64) if isinstance(form, Double) else _number_words(vector)

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pxdb.catalog.objects import TableColumn
-from pxdb.running import check_stop
+from pxdb.running import check_stop, stoppable
 from pxdb.runtime.memory import statement_limit
 from pxdb.storage import indexes
 from pxdb.storage.extents import Extent, Row, RowExtent
 from pxdb.storage.hashing import long_hash
 from pxdb.storage.images import joined
-from pxdb.storage.ranks import ranks_of
-from pxdb.storage.segments import tight_segment
+from pxdb.storage.key_table import KeyTable
+from pxdb.storage.ranks import among, paired_ranks, ranks_of
+from pxdb.storage.segments import Segment, tight_segment
 from pxdb.storage.sketch import sorted_distinct
 from pxdb.storage.summary import RISING, order_of
 from pxdb.types import encoding
-from pxdb.types.forms import Fixed
+from pxdb.types.forms import Coded, Double, Fixed
 from pxdb.types.python import scalar_to_python
 from pxdb.types.vectors import Array, Vector, padded
 
 _FEW = 16
-_GOLDEN = np.uint64(0x9E37_79B9_7F4A_7C15)
-_BATCH_ROWS, _LIMIT_PER_ROW = (1 << 16, 1 << 23), 256  # matching a row takes about a quarter of that
+_WORTH_HASHING = 1 << 15  # keys
+_PASSES_PER_TABLE = 4  # finding keys in a KeyTable costs about as much as so many passes over narrow numbers
+_BATCH_ROWS, _LIMIT_PER_ROW = (1 << 16, 1 << 21), 256  # matching a row takes about a quarter of that
 
 
 class Rows(NamedTuple):
@@ -129,20 +131,24 @@ class FewKeys:
 
 class ManyKeys:
     def __init__(self, vectors: Sequence[Vector], columns: Sequence[TableColumn]) -> None:
-        self._vectors, self._columns = vectors, columns
+        self.vectors, self._columns = vectors, columns
+        # Others have no ranks until they are sorted, and hashing them is quicker.
+        self.are_narrow = len(self) < _WORTH_HASHING or all(map(_is_narrow, vectors))
 
     def __len__(self) -> int:
-        return len(self._vectors[0])
+        return len(self.vectors[0])
 
     def values(self, place: int) -> Row:
-        return _tuples([vector.slice(place, place + 1) for vector in self._vectors], self._columns)[0]
+        return _tuples([vector.slice(place, place + 1) for vector in self.vectors], self._columns)[0]
 
     def only(self, mask: Array) -> ManyKeys:
         places = np.flatnonzero(mask)
-        return ManyKeys([encoding.take(vector, places) for vector in self._vectors], self._columns)
+        return ManyKeys([encoding.take(vector, places) for vector in self.vectors], self._columns)
 
     def repeated(self) -> int | None:
-        ranks = ranks_of(self._vectors)
+        if not self.are_narrow and len(sorted_distinct(long_hash(self.vectors))) == len(self):
+            return None
+        ranks = ranks_of(self.vectors)
         if order_of(ranks) == RISING:
             return None
         ordered = np.sort(ranks)
@@ -152,20 +158,34 @@ class ManyKeys:
     def match(self, extents: Sequence[Extent], key: Sequence[TableColumn]) -> Iterator[tuple[Rows, Array]]:
         if not len(self) or not extents:
             return
-        lead = tight_segment(self._vectors[0], self._columns[0].type)
-        for extent in extents:
-            check_stop()
-            both_null = lead.summary.nulls and extent.segment(key[0]).summary.nulls
-            if not both_null and not indexes.may_hold(extent, key[0], lead.summary.low, lead.summary.high):
-                continue
+        lead = tight_segment(self.vectors[0], self._columns[0].type)
+        table = None
+        for extent in stoppable(_overlapping(lead, extents, key[0])):
             places, offsets = _candidates(lead.vector, extent, key)
-            mine = self._vectors if places is None else [encoding.take(vector, places) for vector in self._vectors]
-            pairs = zip(mine, extent.read(key, offsets), key, strict=True)
-            ranks = ranks_of([joined([a, b], column.type) for a, b, column in pairs])
-            wanted, held = ranks[: len(mine[0])], ranks[len(mine[0]) :]
-            if len(hits := offsets[_among(held, wanted)]):
-                found = _among(wanted, held)
+            if not self.are_narrow:
+                table = table or KeyTable([self.vectors], self._columns)
+                offsets = offsets[table.holds(extent.read(key, None if len(offsets) == extent.rows else offsets))]
+            if not len(offsets):
+                continue
+            mine = self.vectors if places is None else [encoding.take(vector, places) for vector in self.vectors]
+            wanted, held = paired_ranks(mine, extent.read(key, offsets), [column.type for column in key])
+            if len(hits := offsets[among(held, wanted)]):
+                found = among(wanted, held)
                 yield Rows(extent, hits), np.flatnonzero(found) if places is None else places[found]
+
+
+def _is_narrow(vector: Vector) -> bool:
+    return isinstance(vector.form, Fixed | Coded | Double) and vector.codes.itemsize <= 8
+
+
+def _overlapping(lead: Segment, extents: Sequence[Extent], column: TableColumn) -> list[Extent]:
+    """Those whose bounds allow one of these values."""
+    low, high, nulls, *_ = lead.summary
+    return [
+        extent
+        for extent in extents
+        if (nulls and extent.segment(column).summary.nulls) or indexes.may_hold(extent, column, low, high)
+    ]
 
 
 def _candidates(lead: Vector, extent: Extent, key: Sequence[TableColumn]) -> tuple[Array | None, Array]:
@@ -181,34 +201,6 @@ def _candidates(lead: Vector, extent: Extent, key: Sequence[TableColumn]) -> tup
             codes = sorted_distinct(lead.codes[places]).astype(np.uint64) + np.uint64((lead.base - column.base) % 2**64)
             return places, extent.live(np.sort(indexes.rows_leading_with(extent, key, codes)))
     return places, np.flatnonzero(~extent.deleted_mask())
-
-
-def _among(values: Array, others: Array) -> Array:
-    """A mask of the values that are among the others."""
-    if not len(values) or not len(others):
-        return np.zeros(len(values), bool)
-    if (highest := int(max(values.max(), others.max()))) <= 32 * (len(values) + len(others)):
-        present = np.zeros(highest + 1, bool)
-        present[others] = True
-        return present[values]
-    # Searching is slow, so a table of hashes first rules out most of each side.
-    mask = _hashed_among(values, others)
-    places = np.flatnonzero(mask)
-    values = values[places]
-    others = sorted_distinct(others[_hashed_among(others, values)])
-    mask[places] = others.take(np.searchsorted(others, values), mode="clip") == values if len(others) else False
-    return mask
-
-
-def _hashed_among(values: Array, others: Array) -> Array:
-    bits = min((8 * len(others) | 1).bit_length(), 26)
-
-    def slots(keys: Array) -> Array:
-        return (keys.astype(np.uint64, copy=False) * _GOLDEN >> np.uint64(64 - bits)).view(np.int64)
-
-    present = np.zeros(1 << bits, bool)
-    present[slots(others)] = True
-    return present[slots(values)]
 
 
 Keys: TypeAlias = FewKeys | ManyKeys
@@ -256,3 +248,30 @@ def absent(keys: Keys, extents: Sequence[Extent], key: Sequence[TableColumn]) ->
         if not missing.any():
             break
     return keys.only(missing)
+
+
+def absent_in_batches(batches: Iterable[Keys], extents: Sequence[Extent], key: Sequence[TableColumn]) -> Iterator[Keys]:
+    """`absent` for each batch. Once comparing each with each extent has cost enough, the extents get a KeyTable."""
+    table, compared, rows = None, 0, sum([extent.rows for extent in extents])
+    for keys in batches:
+        if table is None and isinstance(keys, ManyKeys) and len(keys) >= _WORTH_HASHING:
+            near = _overlapping(tight_segment(keys.vectors[0], key[0].type), extents, key[0])
+            passes = len(near) * (1 if keys.are_narrow else 2 * _PASSES_PER_TABLE)  # over the keys
+            compared += max(sum(extent.rows for extent in near) + (passes - _PASSES_PER_TABLE) * len(keys), 0)
+            if compared > 1.5 * rows:  # more than one pass over the extents, which a table would take too
+                table = KeyTable([extent.read(key) for extent in stoppable(extents)], key)
+        if table and isinstance(keys, ManyKeys):
+            yield keys.only(~table.holds(keys.vectors))
+        else:
+            yield absent(keys, extents, key)
+
+
+def rows_with(batches: Sequence[Keys], extents: Sequence[Extent], key: Sequence[TableColumn]) -> Iterator[Rows]:
+    """The live rows that have any of these keys."""
+    many = [keys for keys in batches if isinstance(keys, ManyKeys)]
+    if len(many) > _PASSES_PER_TABLE:
+        table, batches = KeyTable([keys.vectors for keys in many], key), [keys for keys in batches if keys not in many]
+        for extent in extents:
+            if len(offsets := np.flatnonzero(~extent.deleted_mask())[table.holds(extent.read(key))]):
+                yield Rows(extent, offsets)
+    yield from (rows for keys in batches for rows, _ in keys.match(extents, key))

@@ -233,7 +233,9 @@ def store_segment(vector: Vector, type: DataType, packer: Packer, *, likely_whol
     if isinstance(vector.form, Coded) and vector.form.dictionary.size > MOST_ENTRIES:
         segment = tight_segment(encoding.decode(vector), type)
     elif isinstance(vector.form, Text) and ((likely_whole and rows <= SAMPLE) or _repeats_enough(segment)):
-        segment = Segment(encoding.dictionary_encode(vector), type)
+        dictionary, codes = encoding_text.make_dictionary(vector)
+        if dictionary.size <= MOST_ENTRIES:  # one common value can hide many rare ones
+            segment = Segment(encoding_text.coded_vector(dictionary, codes), type)
     vector, form = segment.vector, segment.vector.form
     layout, arrays = Layout(form.__class__.__name__, rows, vector.codes.itemsize), [vector.codes]
     if isinstance(form, Fixed):

@@ -46,16 +46,19 @@ def mixed(words: Array) -> Array:
 
 @routine((I64,) * 4, (I64,))
 def _hash_texts(code: Emitter, offsets: Value, heap: Value, rows: Value, hashes: Value) -> None:
-    """Hash each text that is not NULL, from its length and eight bytes each at its start, middle and end."""
+    """Hash each text that is not NULL. Most take one SIMD word, so that their lengths cost no branch."""
     count, mixer = code.variable(I64, 0), int(_MIXER.view(np.int64))
+    masks = code.constant_bytes(b"\xff" * 64 + bytes(64)) + 64
+    factors = code.load(I64, code.constant_bytes((mixed(np.arange(1, 9, dtype=np.uint64)) | 1).tobytes()), lanes=8)
     with code.count(0, rows) as row:
         start, stop = (code.load(I32, offsets, at).to(I64, signed=False) for at in (row, row + 1))
-        hashed = length = stop - start
-        last = code.intrinsic("smax", length - 8, 0)
-        mask = code.select(length < 8, (1 << (length & 7) * 8) - 1, -1)
-        for at in (start, start + (last >> 1), start + last):
-            hashed = code.intrinsic("bswap", (hashed ^ code.load(I64, heap + at) & mask) * mixer)
-        code.store(hashed * mixer, hashes, count.get())
+        hashed = code.variable(I64, length := stop - start)
+        with code.count(start, stop, 64) as at:
+            mask = code.load(I64, masks - code.intrinsic("smin", stop - at, 64), lanes=8)
+            words = (code.load(I64, heap + at, lanes=8) & mask) * factors
+            folded = code.reduce("add", words ^ words.shift_right(29))
+            hashed.set(code.intrinsic("bswap", (hashed.get() ^ folded) * mixer))
+        code.store(hashed.get() * mixer, hashes, count.get())
         count.add((length != 0).to(I64, signed=False))
     code.finish(count.get())
 
