@@ -4,12 +4,11 @@ from importlib import import_module
 
 import pyarrow as pa
 import pytest
+from cluster.support import ROWS
 from distributed import Client
 
 import pxdb
 from pxdb.cluster.local import local_cluster
-
-ROWS = 60_000
 
 
 @pytest.fixture(scope="session")
@@ -38,12 +37,12 @@ def client(workers):
 
 @pytest.fixture
 def everywhere(client):
-    """Sets a constant of pxdb.cluster, here and on the workers, until the test ends."""
+    """Sets a constant of pxdb, here and on the workers, until the test ends."""
     undo = []
 
     def assign(name, value):
-        module, attribute = name.split(".")
-        module = import_module(f"pxdb.cluster.{module}")
+        module, attribute = name.rsplit(".", 1)
+        module = import_module(f"pxdb.{module}")
         before = getattr(module, attribute)
         setattr(module, attribute, value)
         return before

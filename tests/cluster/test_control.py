@@ -3,6 +3,8 @@
 import threading
 
 import pytest
+from cluster.support import ENDLESS, used
+from support import rows, run, wait_for
 
 import pxdb
 from pxdb.cluster import shares
@@ -11,19 +13,6 @@ from pxdb.planner.optimizer import instances
 GROUPED = "select /*+ parallel(4) no_gby_pushdown */ dim, count(*) from facts group by dim order by dim"
 COUNTS = [(dim, 600) for dim in range(100)]
 JOINED = "select /*+ parallel(3) {} */ count(*), count(distinct name) from facts f join dims d on d.dim = f.dim"
-
-
-def rows(connection, sql):
-    return connection.cursor().execute(sql).fetchall()
-
-
-def run(connection, *statements):
-    return [connection.cursor().execute(sql).rowcount for sql in statements][-1]
-
-
-def used(connection):
-    """The instances that gave servers to the last parallel statement."""
-    return {number for (number,) in rows(connection, "select instance from v$pq_tqstat where process <> 'QC'")}
 
 
 def plan(connection):
@@ -110,7 +99,7 @@ def test_a_join_filter_holds_the_keys_of_every_instance(rac):
 
 
 def test_idle_instances_take_over_granules_and_the_rows_keep_their_order(rac, everywhere, monkeypatch):
-    everywhere("shares.TAKEN_OVER_FROM_ROWS", 0)
+    everywhere("cluster.shares.TAKEN_OVER_FROM_ROWS", 0)
     take, asked = shares.Share._take, threading.Event()
     give_away = shares.Share.give_away
     monkeypatch.setattr(shares.Share, "give_away", lambda self: (give_away(self), asked.set())[0])
@@ -121,8 +110,8 @@ def test_idle_instances_take_over_granules_and_the_rows_keep_their_order(rac, ev
 
 
 def test_a_credit_of_one_delivery(rac, everywhere):
-    everywhere("job.CREDIT", 1)
-    everywhere("exchange._SLAB_BYTES", 1)
+    everywhere("cluster.job.CREDIT", 1)
+    everywhere("cluster.exchange._SLAB_BYTES", 1)
     notes = rows(rac, "select /*+ parallel(3) */ note from facts order by note desc")
     assert notes == sorted(((f"note {n}",) for n in range(60_000)), reverse=True)
 
@@ -152,12 +141,12 @@ def test_every_instance_loads_and_indexes(rac, db):
     assert used(rac) == {1, 2, 3}
     run(rac, "alter session enable parallel dml")
     hint = "/*+ pq_distribute(copy random_local) */"
-    assert run(rac, f"insert {hint} into copy (id, note) select id + 60000, note from facts") == 60_000
+    assert run(rac, f"insert {hint} into copy (id, note) select id + 60000, note from facts").rowcount == 60_000
     sent = "select instance, sum(num_rows) from v$pq_tqstat where tq_id = 0 and server_type = '{}' group by instance"
     assert sorted(rows(rac, sent.format("Producer"))) == sorted(rows(rac, sent.format("Consumer")))
     run(rac, "create unique index copy_note on copy (note, dim) parallel 3")
     assert used(rac) == {1, 2, 3}
-    assert run(rac, "update copy set dim = -1 where dim is null and mod(id, 2) = 0") == 30_000
+    assert run(rac, "update copy set dim = -1 where dim is null and mod(id, 2) = 0").rowcount == 30_000
     assert used(rac) == {1, 2, 3}
     with pytest.raises(pxdb.IntegrityError):
         run(rac, "insert into copy select * from facts")
@@ -169,6 +158,43 @@ def test_every_instance_loads_and_indexes(rac, db):
             (59_998,),
             (119_998,),
         ]
+
+
+def test_a_group_with_no_server_to_spare_means_serial(rac):
+    run(rac, "alter system set parallel_max_servers = 0", "alter session set parallel_instance_group = 'pxdb2'")
+    assert rows(rac, GROUPED) == COUNTS
+    history = "select req_degree, degree, downgrade_reason from v$px_history order by sql_exec_id desc"
+    assert rows(rac, history)[0] == (4, 1, "PARALLEL_MAX_SERVERS is 0 on instance 2")
+    assert rac.session.statistics["Parallel operations downgraded to serial"] == 1
+    run(rac, "alter session set parallel_min_percent = 1")
+    with pytest.raises(pxdb.DatabaseError, match="ORA-12827"):
+        rows(rac, GROUPED)
+
+
+def test_an_ordinary_user_sees_only_their_own_on_every_instance(rac, db):
+    run(rac, "create user ann identified by Tiger42", "grant create session to ann")
+    with pxdb.connect(db, user="ANN") as ann:
+
+        def watch():
+            wait_for(lambda: rows(owner, working) == [(3,)])
+            seen.extend([rows(ann, working), rows(ann, "select distinct username from gv$session")])
+            rac.cancel()
+
+        working, seen = "select count(distinct inst_id) from gv$px_session", []
+        assert rows(ann, "select inst_id from gv$instance order by 1") == [(1,), (2,), (3,)]
+        with pxdb.connect(db) as owner, pytest.raises(pxdb.OperationalError, match="ORA-01013"):
+            (thread := threading.Thread(target=watch)).start()
+            rows(rac, ENDLESS)
+        thread.join()
+        assert seen == [[(0,)], [("ANN",)]]
+        for (name,) in rows(ann, "select table_name from dictionary where table_name like 'GV$%'"):
+            assert rows(ann, f"select count(*) from {name} where inst_id > 3") == [(0,)]
+
+
+def test_the_report_shows_the_servers_of_every_instance(rac):
+    assert rows(rac, GROUPED.replace("parallel(4)", "monitor parallel(3)")) == COUNTS
+    [(page,)] = rows(rac, "select dbms_sql_monitor.report_sql_monitor(type => 'HTML') from dual")
+    assert all(f"{instance}:P00" in page for instance in (2, 3))
 
 
 @pytest.mark.parametrize(

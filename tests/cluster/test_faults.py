@@ -3,28 +3,21 @@
 import os
 import signal
 import threading
-import time
+from contextlib import nullcontext
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from cluster.support import ENDLESS, ROWS
+from support import rows, run, wait_for
 
 import pxdb
-from pxdb.cluster import coordinator, guest, link
-from pxdb.cluster.members import check_transport
+from pxdb.cluster import guest, link
+from pxdb.engine.statements import load
+from pxdb.storage import extents
 
 GROUPED = "select /*+ parallel(3) no_gby_pushdown */ count(*) from (select note, count(*) from facts group by note)"
-ENDLESS = "select /*+ parallel(3) */ count(*) from facts a, facts b, facts c where a.id + b.id + c.id < 0"
-
-
-def rows(connection, sql):
-    return connection.cursor().execute(sql).fetchall()
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def instances(connection):
@@ -35,31 +28,19 @@ def process_of(connection, instance):
     return int(rows(connection, f"select max(spid) from gv$px_process where inst_id = {instance}")[0][0])
 
 
-def once_started(monkeypatch, action):
-    """Act when the guests have their orders, before the coordinator's servers start."""
-    run_part = coordinator.run_part
-
-    def acting(*details):
-        monkeypatch.setattr(coordinator, "run_part", run_part)
-        action()
-        return run_part(*details)
-
-    monkeypatch.setattr(coordinator, "run_part", acting)
-
-
 def test_a_cancel_reaches_every_instance(rac, db):
     with pxdb.connect(db) as other:
 
         def cancel():
             working = f"select count(distinct inst_id) from gv$px_session where qcsid = {rac.session_id}"
-            until(lambda: rows(other, working) == [(3,)])
+            wait_for(lambda: rows(other, working) == [(3,)])
             rac.cancel()
 
         (thread := threading.Thread(target=cancel)).start()
         with pytest.raises(pxdb.OperationalError, match="ORA-01013"):
             rows(rac, ENDLESS)
         thread.join()
-        until(lambda: rows(other, "select count(*) from gv$px_session") == [(0,)])
+        wait_for(lambda: rows(other, "select count(*) from gv$px_session") == [(0,)])
 
 
 def test_a_silent_worker_is_left_out_until_it_answers_again(rac, monkeypatch):
@@ -72,24 +53,49 @@ def test_a_silent_worker_is_left_out_until_it_answers_again(rac, monkeypatch):
             assert rows(rac, "select distinct instance from v$pq_tqstat order by 1") == [(1,), (2,)]
     finally:
         os.kill(pid, signal.SIGCONT)
-    until(lambda: instances(rac) == [1, 2, 4])
+    wait_for(lambda: instances(rac) == [1, 2, 4])
 
 
-def test_a_load_survives_a_death_and_leaves_no_file_behind(rac, db, monkeypatch):
-    pid, files = process_of(rac, 3), Path(db, "extents")
-    before = set(files.iterdir())
+def die_with_files_written():
+    """Run on the workers. Instance 3 is killed when it has written its files, and is about to hand them over."""
+    from pxdb.cluster.agent import Agent
 
-    def kill():
-        until(lambda: set(files.iterdir()) - before)
-        os.kill(pid, signal.SIGKILL)
+    hand_over = Agent._hand_over
 
-    os.kill(pid, signal.SIGSTOP)
-    once_started(monkeypatch, kill)
-    rac.cursor().execute("create table copy parallel 3 as select * from facts")
-    assert rows(rac, "select count(*), count(distinct id) from copy") == [(60_000, 60_000)]
-    rac.cursor().execute("drop table copy purge")
-    until(lambda: set(files.iterdir()) == before)
-    until(lambda: instances(rac) == [1, 2, 4])  # Dask starts another worker
+    def dying(agent, part, report):
+        Agent._hand_over = hand_over
+        if agent.instance.number == 3:
+            assert any(Path(agent.instance.directory, "extents").glob(f"{part.site.prefix}*"))
+            os.kill(os.getpid(), signal.SIGKILL)
+        hand_over(agent, part, report)
+
+    Agent._hand_over = dying
+
+
+@pytest.mark.parametrize(("kind", "group"), [("load", "pxdb"), ("update", "pxdb"), ("load", "pxdb3")])
+def test_a_death_during_a_write_leaves_nothing_partial_and_no_file(rac, db, client, tmp_path, monkeypatch, kind, group):
+    """With other instances the write is done again, and with none it fails."""
+    monkeypatch.setattr(load, "BYTES_PER_INSTANCE", 1)
+    pq.write_table(pa.table(rac.cursor().execute("select * from facts")), path := tmp_path / "rows.parquet", 5000)
+    monkeypatch.setattr(extents, "EXTENT_ROWS", ROWS // 3)
+    run(rac, "alter table facts move", "alter session force parallel dml parallel 3")
+    run(rac, "create table copy as select * from facts where 1 = 0")
+    writes = [
+        (lambda: rac.load("copy", [path] * 3), (3 * ROWS, 0)),
+        (lambda: run(rac, "update facts set note = 'new ' || id", "commit"), (0, ROWS)),
+    ]
+    write, (loaded, updated) = writes[kind == "update"]
+    run(rac, f"alter session set parallel_instance_group = '{group}'")
+    client.run(die_with_files_written)
+    with pytest.raises(pxdb.OperationalError, match="ORA-12805") if group != "pxdb" else nullcontext():
+        write()
+    run(rac, "rollback", "alter session set parallel_instance_group = 'pxdb'")
+    state = "select (select count(*) from copy), count(*) from facts where note like 'new%'"
+    assert rows(rac, state) == [(loaded, updated) if group == "pxdb" else (0, 0)]
+    tables = rac.session.transaction.snapshot().tables.values()
+    kept = {Path(store.path) for table in tables for extent in table.extents for store in extent.stores()}
+    wait_for(lambda: set(Path(db, "extents").iterdir()) <= kept)
+    wait_for(lambda: instances(rac) == [1, 2, 4])  # Dask starts another worker
 
 
 def test_a_query_fails_when_its_whole_group_has_died(rac, db):
@@ -98,7 +104,7 @@ def test_a_query_fails_when_its_whole_group_has_died(rac, db):
     with pxdb.connect(db) as other:
 
         def kill():
-            until(lambda: rows(other, "select count(*) from gv$px_session where inst_id = 2") != [(0,)])
+            wait_for(lambda: rows(other, "select count(*) from gv$px_session where inst_id = 2") != [(0,)])
             os.kill(pid, signal.SIGKILL)
 
         (thread := threading.Thread(target=kill)).start()
@@ -106,7 +112,7 @@ def test_a_query_fails_when_its_whole_group_has_died(rac, db):
             rows(rac, ENDLESS)
         thread.join()
         assert rows(other, GROUPED) == [(60_000,)]
-        until(lambda: instances(other) == [1, 3, 4])
+        wait_for(lambda: instances(other) == [1, 3, 4])
 
 
 def test_another_release_is_refused(db, workers, monkeypatch):
@@ -120,11 +126,3 @@ def test_a_worker_that_cannot_see_the_database_is_refused(db, workers, monkeypat
     monkeypatch.setattr(guest, "TOKEN_FILE", "elsewhere")
     with pytest.raises(pxdb.OperationalError, match="is refused: it cannot see the database"):
         pxdb.connect(db, cluster=workers.scheduler_address)
-
-
-@pytest.mark.parametrize("address", ["tcp://192.0.2.1:8786", "scheduler.invalid:8786", "tcp://[::]:1", "ws://[::1]:1"])
-def test_only_tls_may_leave_the_machine(address):
-    with pytest.raises(ValueError, match=r"needs TLS|neither"):
-        check_transport(address)
-    for allowed in ("tls://192.0.2.1:8786", "tcp://127.0.0.1:8786", "localhost:8786", "tcp://[::1]:8786"):
-        check_transport(allowed)

@@ -2,248 +2,148 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial, reduce
 from operator import attrgetter, itemgetter
-from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
 from pxdb.cluster import exchange
-from pxdb.cluster.job import Job, Unavailable
-from pxdb.cluster.link import log
-from pxdb.cluster.mirror import extent_of
+from pxdb.cluster.job import Unavailable
+from pxdb.cluster.lead import Attempts, Lead, deal
+from pxdb.cluster.mirror import is_mirrored
 from pxdb.cluster.part import Order, Report, relations_of, run_part
 from pxdb.cluster.span import Span, portable
+from pxdb.cluster.writing import Writing, account
 from pxdb.errors import error
 from pxdb.operators.context import PipelineRun
+from pxdb.operators.dispatch import open_plan
 from pxdb.operators.exchange import name_hot_keys, queue_end
-from pxdb.operators.output import Place
+from pxdb.operators.output import Place, collect
 from pxdb.operators.result import Chunk, Result
 from pxdb.operators.run import Run
 from pxdb.planner.expressions import Column
 from pxdb.planner.optimizer.instances import on_servers
 from pxdb.planner.plan import Exchange, Gather, Scan
 from pxdb.planner.plan_writes import Write
+from pxdb.px.pool import BY_SHORTAGE
 from pxdb.px.process import Process
-from pxdb.px.server import Team
 from pxdb.runtime.table_queue import HOME, process_label
 from pxdb.state.instance import Member
 from pxdb.state.session import SessionState
-from pxdb.state.statistics import CPU, REMOTE_BYTES
-from pxdb.storage.files import DATA_DIRECTORY
-from pxdb.storage.recipes import Handover
-from pxdb.storage.snapshot import TableContents
+from pxdb.storage.recipes import Part
+from pxdb.storage.relation import Contents, Relation
 from pxdb.types.encoding import recode
 from pxdb.types.forms import Form, common_form
 
 if TYPE_CHECKING:
     from pxdb.cluster.members import Cluster
 
-_PATIENCE = 3.0  # seconds for the guests of a failed job to say that they have stopped
-
-
-class Lead(Job):
-    """The coordinator's side of a job. Leaving its `with` block stops whatever guests are still at work."""
-
-    def __init__(self, *details: Any) -> None:
-        super().__init__(*details)
-        self._at_work: set[int] = set()
-        self.node.jobs[self.id] = self
-
-    def start(self, instance: int, operation: str, order: object) -> None:
-        self._at_work.add(instance)
-        self.send(instance, operation, order)
-
-    def cut_off(self, instance: int) -> None:
-        with self.changed:
-            if instance in self._at_work:  # one that has reported is not needed any more
-                self._at_work.remove(instance)
-                super().cut_off(instance)
-
-    def on_done(self, sender: int, outcome: object) -> None:
-        if isinstance(outcome, Unavailable):
-            self.lose(outcome)
-        elif not isinstance(outcome, BaseException):
-            self.on_told(sender, "outcome", outcome)
-        elif self.setback is None:
-            self.control.fail(outcome)
-        with self.changed:
-            self._at_work.discard(sender)
-            self.changed.notify_all()
-
-    def __enter__(self) -> Lead:
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        try:
-            with self.changed:
-                self.setback = self.setback or Unavailable(HOME, "the job has ended")
-                for instance in self.others if failure else ():
-                    self.send(instance, "stop")
-                self.changed.wait_for(lambda: not self._at_work, _PATIENCE)
-        finally:
-            self.node.end(self)
-            self.setback = None  # its traceback leads back to the job's buffers
-
-
-def deal(degree: int, members: Sequence[Member], most: Mapping[int, int]) -> dict[int, int]:
-    """Each instance's servers in a set: at least one, and the rest in proportion to its threads, up to its `most`."""
-    degrees = {member.number: 1 for member in members}
-    for _ in range(degree - len(members)):
-        if able := [each for each in members if degrees[each.number] < most.get(each.number, degree)]:
-            degrees[min(able, key=lambda each: (degrees[each.number] + 1) / each.threads).number] += 1
-    return degrees
-
-
-class _Writing:
-    """What an attempt reads, and the files that it writes, if any. Their names share a prefix, so that after a failure
-    even those of a dead instance can be found and removed."""
-
-    def __init__(self, handover: Handover | None, directory: str, tables: list[TableContents]) -> None:
-        self._handover, self._directory, self.tables = handover, directory, tables
-        self.recipe, self.prefix = handover.recipe if handover else None, os.urandom(6).hex()
-        self.own = self.recipe and self.recipe.start(directory, self.prefix, tables)
-
-    def adopt(self, reports: list[Report]) -> None:
-        if self._handover and self.own:
-            stores = {each.name: each for table in self.tables for old in table.extents for each in old.stores()}
-            made = [extent_of(each, self._directory, stores, listed=False) for r in reports for each in r.extents]
-            self._handover.adopt(self.own.extents + made)
-
-    def __enter__(self) -> _Writing:
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        self.own = None
-        if failure and self.recipe:
-            for path in Path(self._directory, DATA_DIRECTORY).glob(f"{self.prefix}*"):
-                path.unlink(missing_ok=True)
-
 
 def run_tree(cluster: Cluster, session: SessionState, run: Run, gather: Gather, columns: list[Column]) -> Result | None:
     """None if the tree is left to this instance. No row has reached the user yet, so it can always be run again."""
-    execution, setbacks = run.execution, dict[int, Unavailable]()
-    handover: Handover | None = None
-    if isinstance(gather.child, Write) and (handover := cast(Any, execution.writer).handover()) is None:
+    relations = {relation: run.execution.contents(relation) for relation in relations_of(gather)}
+    if not all(map(is_mirrored, relations.values())):
         return None
-    tables: list[Any] = (handover and handover.tables) or [execution.contents(each) for each in relations_of(gather)]
-    if not all(isinstance(table, TableContents) for table in tables):
-        return None
-    members = session.instance.members(session.settings)
-    while True:
-        if not members:
-            if any(each.spare is not None for each in setbacks.values()):
-                raise _too_few(setbacks)
-            advice = "no instance of PARALLEL_INSTANCE_GROUP is left, so start one or choose another group"
-            raise error(12805, f"parallel query server died unexpectedly; {_reasons(setbacks)}; {advice}")
-        if [each.number for each in members[: gather.instances]] == [HOME]:
-            return None
+    attempts = Attempts(session.instance.members(session.settings), gather.instances)
+    tree = _Tree(cluster, session, run, gather, columns, relations, attempts)
+    if (result := attempts.run(tree.attempt)) or attempts.members:
+        return result
+    tree.check_enough(0)
+    return collect(run, open_plan(run, gather.child, frozenset(columns)), columns)
+
+
+@dataclass(eq=False)
+class _Tree:
+    cluster: Cluster
+    session: SessionState
+    run: Run
+    gather: Gather
+    columns: list[Column]
+    relations: dict[Relation, Contents]
+    attempts: Attempts
+    team: Any = None  # of the latest attempt
+
+    def check_enough(self, degree: int) -> None:
+        """Note a downgrade to this degree, unless PARALLEL_MIN_PERCENT forbids it."""
+        reasons = self.attempts.reasons
+        if degree * 100 < self.gather.degree * self.session.settings["parallel_min_percent"]:
+            advice = "try later, or lower the degree or PARALLEL_MIN_PERCENT, or choose another PARALLEL_INSTANCE_GROUP"
+            raise error(12827, f"insufficient parallel query slaves: {reasons}; {advice}")
+        if degree < self.gather.degree and self.team:
+            self.team.downgrade_reason, self.team.downgrade_code = reasons, BY_SHORTAGE
+
+    def attempt(self, members: list[Member]) -> Result:
+        execution, writer = self.run.execution, cast(Part, self.run.execution.writer)
         queues, pipelines = len(execution.queue_statistics), len(execution.pipelines)
         try:
-            with _Writing(handover, session.instance.directory, tables) as writing:
-                own = replace(run, filters=dict(run.filters), hybrids={})
-                return _attempt(cluster, session, own, gather, columns, writing, members[: gather.instances], setbacks)
-        except Unavailable as setback:
-            log.warning("running a DFO tree again because of instance %d: %s", setback.instance, setback.reason)
+            with Writing(writer) if isinstance(self.gather.child, Write) else nullcontext() as writing:
+                return self._run(replace(self.run, filters=dict(self.run.filters), hybrids={}), members, writing)
+        except Unavailable:
             del execution.queue_statistics[queues:], execution.pipelines[pipelines:]
-            for team in session.monitor.teams if session.monitor else ():
-                if team.tree == gather.tree and not team.remote:
-                    team.remote_degree = 0  # those servers did none of the work that counts
-            if setback.instance == HOME:
-                return None
-            setbacks[setback.instance] = Unavailable(*setback.args)
-            members = [each for each in members if each.number != setback.instance or setback.spare]
+            self.team.remote_degree = 0  # those servers did none of the work that counts
+            raise
 
+    def _run(self, run: Run, members: list[Member], writing: Writing | None) -> Result:
+        session, gather, execution = self.session, self.gather, run.execution
+        degrees = deal(gather.degree, members, self.attempts.most_servers)
+        self.team = team = execution.admit(replace(gather, degree=degrees.get(HOME, 0)))
+        with team as servers, self.cluster.new_job(execution.control, run.workspace) as job:
+            self.check_enough(sum(degrees.values()))
+            record = PipelineRun(execution.coordinator, [gather], rows := [0], perf_counter())
+            execution.pipelines.append(record)
+            degrees[HOME] = self.team.degree if servers else 0
+            job.degrees = {instance: degrees[instance] for instance in sorted(degrees) if degrees[instance]}
+            self.team.requested_degree, self.team.requested_servers = gather.degree, gather.degree * gather.server_sets
+            self.team.remote_degree = sum(degrees.values()) - degrees[HOME]
+            self._start_guests(job, writing)
 
-def _reasons(setbacks: Mapping[int, Unavailable]) -> str:
-    return "; ".join(f"{each.reason} on instance {each.instance}" for each in setbacks.values())
+            span, parts = Span(job, gather, session.waits), {}
+            if servers:
+                own = replace(execution, writer=writing.start_here(span)) if writing else execution
+                here = replace(run, execution=own, span=span).on_servers(servers, 0, gather.tree)
+                forms, held = run_part(here, span, gather, self.columns)
+                parts[HOME] = forms, [(each.place, each.chunk) for each in held]
+            else:
+                _feed(span, replace(run, tree=gather.tree), gather)
+            reports: dict[int, Report] = job.hear(job.others, "outcome", session.waits)
+            parts |= {instance: (report.forms, []) for instance, report in reports.items()}
+            for instance, chunks in job.delivered("result"):
+                parts[instance][1].extend(chunks)
 
-
-def _too_few(setbacks: Mapping[int, Unavailable]) -> Exception:
-    advice = "try later, or lower the degree or PARALLEL_MIN_PERCENT, or choose another PARALLEL_INSTANCE_GROUP"
-    return error(12827, f"insufficient parallel query slaves: {_reasons(setbacks)}; {advice}")
-
-
-def _attempt(
-    cluster: Cluster,
-    session: SessionState,
-    run: Run,
-    gather: Gather,
-    columns: list[Column],
-    writing: _Writing,
-    members: list[Member],
-    setbacks: Mapping[int, Unavailable],
-) -> Result:
-    most = {instance: each.spare for instance, each in setbacks.items() if each.spare}
-    execution, degrees = run.execution, deal(gather.degree, members, most)
-    dealt = sum(degrees.values())
-    if dealt * 100 < gather.degree * session.settings["parallel_min_percent"]:
-        raise _too_few(setbacks)
-    team: Any = execution.admit(replace(gather, degree=degrees.get(HOME, 0)))
-    with team as servers, cluster.new_job(execution.control, run.workspace) as job:
-        record = PipelineRun(execution.coordinator, [gather], rows := [0], perf_counter())
-        execution.pipelines.append(record)
-        degrees[HOME] = team.degree if servers else 0
-        job.degrees = {instance: degrees[instance] for instance in sorted(degrees) if degrees[instance]}
-        team.requested_degree, team.requested_servers = gather.degree, gather.degree * gather.server_sets
-        team.remote_degree = sum(degrees.values()) - degrees[HOME]
-        if dealt < gather.degree:
-            team.downgrade_reason = _reasons(setbacks)
-        cluster.start(job, gather, writing.tables, _order(session, run, gather, columns, job.degrees, writing))
-
-        span, parts = Span(job, gather, session.waits), {}
+        digests = {report.granule_digest for report in reports.values()}
+        if len(digests | ({span.granule_digest.intdigest()} if servers else set())) > 1:
+            raise Unavailable(HOME, "the instances split a scan differently")
+        if writing:
+            writing.adopt(reports)
+        account(session, self.team, job, reports, record.started)
+        for instance in sorted(reports):
+            _take_in(run, gather, instance, reports[instance], record.started)
+        result = _merged(list(parts.values()))
+        rows[0], record.ended = result.rows, perf_counter()
+        _count_received(run, gather, record.ended - record.started)
         if servers:
-            own = replace(execution, writer=writing.own) if writing.own else execution
-            here = replace(run, execution=own, span=span).on_servers(servers, 0, gather.tree)
-            forms, held = run_part(here, span, gather, columns)
-            parts[HOME] = forms, [(each.place, each.chunk) for each in held]
-        else:
-            _feed(span, replace(run, tree=gather.tree), gather)
-        reports: dict[int, Report] = job.hear(job.others, "outcome", session.waits)
-        parts |= {instance: (report.forms, []) for instance, report in reports.items()}
-        for instance, chunks in job.delivered("result"):
-            parts[instance][1].extend(chunks)
+            name_hot_keys(here, gather)
+        return result
 
-    digests = {report.granule_digest for report in reports.values()}
-    if len(digests | ({span.granule_digest.intdigest()} if servers else set())) > 1:
-        raise Unavailable(HOME, "the instances split a scan differently")
-    writing.adopt([reports[instance] for instance in sorted(reports)])
-    for instance in sorted(reports):
-        _take_in(run, gather, team, instance, reports[instance], record.started)
-    session.statistics[REMOTE_BYTES] += job.bytes_sent + sum(report.bytes_sent for report in reports.values())
-    session.statistics[CPU] += sum(server.cpu_seconds for server in team.remote)
-    result = _merged(list(parts.values()))
-    rows[0], record.ended = result.rows, perf_counter()
-    _count_received(run, gather, record.ended - record.started)
-    if servers:
-        name_hot_keys(here, gather)
-    return result
-
-
-def _order(
-    session: SessionState, run: Run, gather: Gather, columns: list[Column], degrees: dict[int, int], writing: _Writing
-) -> Order:
-    given = run.execution.parameters.items()
-    scalars = {name: value for name, value in given if isinstance(value, int | Decimal | float | str | bytes | None)}
-    used = {use.id for node in on_servers(gather) if isinstance(node, Scan) for use in node.join_filters}
-    filters = {number: portable(run.filters[number]) for number in used & run.filters.keys()}
-    places = [gather.columns.index(column) for column in columns]
-    return Order(
-        0,
-        [],
-        places,
-        scalars,
-        filters,
-        degrees,
-        {},
-        (session.sid, session.serial, session.user),
-        writing.recipe,
-        writing.prefix,
-    )
+    def _start_guests(self, job: Lead, writing: Writing | None) -> None:
+        session, gather, filters = self.session, self.gather, self.run.filters
+        given = self.run.execution.parameters.items()
+        used = {use.id for node in on_servers(gather) if isinstance(node, Scan) for use in node.join_filters}
+        order = Order(
+            (session.sid, session.serial, session.user),
+            job.degrees,
+            writing.assignment if writing else None,
+            columns=[gather.columns.index(column) for column in self.columns],
+            parameters={
+                name: each for name, each in given if isinstance(each, int | Decimal | float | str | bytes | None)
+            },
+            filters={number: portable(filters[number]) for number in used & filters.keys()},
+        )
+        job.services = writing.site.services if writing else {}
+        self.cluster.start(job, order, gather, self.relations, writing.site.tables if writing else ())
 
 
 def _feed(span: Span, run: Run, gather: Gather) -> None:
@@ -262,17 +162,14 @@ def _merged(parts: list[tuple[tuple[Form, ...], list[tuple[Place, Chunk]]]]) -> 
     return Result(forms, chunks)
 
 
-def _take_in(run: Run, gather: Gather, team: Team, instance: int, report: Report, started: float) -> None:
+def _take_in(run: Run, gather: Gather, instance: int, report: Report, started: float) -> None:
     """Add a guest's figures to the statement's."""
     nodes, execution = list(on_servers(gather)), run.execution
     for end in report.queues:
         end.instance = instance
     execution.queue_statistics += report.queues
     agent = Process(process_label(instance, "QC"))  # it does small chores, such as sorting a sample
-    servers: dict[str, Any] = {agent.name: agent}
-    for server in report.servers:
-        server.spans = [(event, started + since, started + until) for event, since, until in server.spans]
-        servers[server.name], team.remote = server, (*team.remote, server)
+    servers: dict[str, Any] = {agent.name: agent, **{server.name: server for server in report.servers}}
     for each in report.pipelines:
         own = [None if place is None else nodes[place] for place in each.nodes]
         record = PipelineRun(servers[each.server], own, each.output_rows, started + each.started)

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _SLAB_BYTES = 1 << 21
 _FEW_ENTRIES = 256
+_EVERY_SERVER = -1  # in place of a bucket
 
 
 class Layout(NamedTuple):
@@ -54,10 +55,12 @@ def for_travel(stream: Stream, exprs: Sequence[Expr], rows: float) -> Stream:
     return [Branch(Source(), forms, most_rows(stream))]
 
 
-def count(end: QueueStatistics, blocks: Array, is_remote: bool) -> None:
+def count(end: QueueStatistics, blocks: Array, is_remote: bool) -> int:
+    """Returns their rows."""
     totals = blocks.sum(axis=0).tolist()
     end.count(totals[ROWS], totals[BYTES], len(blocks))
     end.remote_messages += len(blocks) * is_remote
+    return int(totals[ROWS])
 
 
 class _Dealer(NamedTuple):
@@ -74,8 +77,7 @@ class _SendSink(RecordSink):
     ) -> None:
         sizes = run.execution.message_bytes, _SLAB_BYTES
         super().__init__(run, stream, exprs, route=route, buckets=dealer.common_bucket, sizes=sizes)
-        self._span, self._dealer, degrees = span, dealer, span.job.degrees
-        self._instance_of = np.repeat(list(degrees), list(degrees.values()))
+        self._span, self._dealer = span, dealer
         self._dealt = [span.first + worker.index for worker in run.workers]
 
     def send(self, run: Run, stream: Stream, key: Hashable, ends: list[QueueStatistics]) -> Layout:
@@ -87,28 +89,29 @@ class _SendSink(RecordSink):
         return Layout(tuple(self.fields.values()), self.width)
 
     def deliver(self, worker: Worker, parcel: Parcel) -> None:
-        span, dealer, blocks, end = self._span, self._dealer, parcel.blocks, self._ends[worker.index]
-        is_common = blocks[:, BUCKET] == dealer.common_bucket
+        span, end, first = self._span, self._ends[worker.index], 0
+        is_common = parcel.blocks[:, BUCKET] == self._dealer.common_bucket
         turns = self._dealt[worker.index] + np.cumsum(is_common)
         self._dealt[worker.index] = int(turns[-1])
-        owners = self._instance_of[np.where(is_common, turns, blocks[:, BUCKET]) % span.degree]
-        if not is_common.any():
-            for consumer, rows in enumerate(np.bincount(blocks[:, BUCKET] % span.degree, blocks[:, ROWS]).tolist()):
-                end.sent_to[consumer] = end.sent_to.get(consumer, 0) + int(rows)
         for instance, servers in span.job.degrees.items():
-            share = blocks[(owners == instance) | (is_common & dealer.to_every_instance)]
-            if not len(share):
-                continue
-            is_remote = instance != span.instance
-            count(end, share, is_remote)
-            if dealer.to_every_server and servers > 1:  # each server receives a row, though it crosses only once
-                copies = share[share[:, BUCKET] == dealer.common_bucket].repeat(servers - 1, axis=0)
-                count(end, copies, is_remote)
-            if is_remote:
+            blocks, is_remote = parcel.blocks.copy(), instance != span.instance
+            dealt = first + turns % servers if self._dealer.to_every_instance else turns % span.degree
+            blocks[is_common, BUCKET] = _EVERY_SERVER if self._dealer.to_every_server else dealt[is_common]
+            for consumer in range(first, first + servers):  # each receives a broadcast row, though it crosses only once
+                if len(own := _addressed_to(blocks, consumer, consumer + 1, span.degree)):
+                    end.sent_to[consumer] = end.sent_to.get(consumer, 0) + count(end, own, is_remote)
+            share, first = _addressed_to(blocks, first, first + servers, span.degree), first + servers
+            if len(share) and is_remote:
                 packed = pack(share, self, span.job.workspace)
                 end.waits += span.job.deliver(instance, self._key, packed, len(packed.data), worker.server.waits)
-            else:
+            elif len(share):
                 super().deliver(worker, Parcel(share, parcel.owners))
+
+
+def _addressed_to(blocks: Array, first: int, stop: int, degree: int) -> Array:
+    """The messages for some of a set's servers."""
+    consumers = blocks[:, BUCKET] % degree
+    return blocks.compress((blocks[:, BUCKET] == _EVERY_SERVER) | (first <= consumers) & (consumers < stop), 0)
 
 
 def _dealer(node: Exchange, buckets: int, is_broadcast: bool = False) -> _Dealer:
@@ -122,7 +125,7 @@ def feed(span: Span, run: Run, node: Exchange) -> None:
     _send(span, run, node, frozenset(node.columns[place] for place in places), buckets)
 
 
-def _send(span: Span, run: Run, node: Exchange, needed: Needed, buckets: int) -> tuple[_SendSink, Layout, _Dealer]:
+def _send(span: Span, run: Run, node: Exchange, needed: Needed, buckets: int) -> tuple[_SendSink, Layout]:
     """Run this instance's producers, and tell the others that they have ended."""
     producers = run.on_coordinator() if node.from_serial else run.on_other_set()
     keys = [key.expr for key in node.keys]
@@ -134,13 +137,14 @@ def _send(span: Span, run: Run, node: Exchange, needed: Needed, buckets: int) ->
         stream, route = _sample_ranges(span, producers, stream, exprs, node)
     if (hybrid := run.hybrids.get(node)) is not None:
         if node is hybrid.build:
-            hybrid.hot, hybrid.adaptation = span.agree(("hot keys", node.queue), (hybrid.hot, hybrid.adaptation))[0]
+            found = span.agree(("hot keys", node.queue), (hybrid.hot, hybrid.adaptation))
+            hybrid.hot, hybrid.adaptation = found[min(found)]
         route, is_broadcast = hybrid.route(keys), node is hybrid.build and hybrid.adaptation is not None
     dealer = _dealer(node, buckets if route else 0, is_broadcast)
     sink = _SendSink(span, producers, for_travel(stream, exprs, node.rows), exprs, route, dealer)
     layout = sink.send(producers, stream, node.queue, queue_end(producers, run.tree, node.queue, "Producer"))
-    span.job.tell(span.job.others, node.queue, (layout, dealer))
-    return sink, layout, dealer
+    span.job.tell(span.job.others, node.queue, layout)
+    return sink, layout
 
 
 def receive(span: Span, run: Run, node: Exchange, needed: Needed, buckets: int) -> Stream:
@@ -149,28 +153,22 @@ def receive(span: Span, run: Run, node: Exchange, needed: Needed, buckets: int) 
     all_buckets = max(-(-buckets // span.degree), 1) * span.degree
     senders = [HOME] if node.from_serial else list(job.degrees)
     parcels: list[tuple[int, Parcel]] = []
-    told: dict[int, tuple[Layout, _Dealer]] = {}
+    layouts: dict[int, Layout] = {}
     if span.instance in senders:
-        sink, layout, dealer = _send(span, run, node, needed, all_buckets)
-        told[span.instance] = layout, dealer
+        sink, layouts[span.instance] = _send(span, run, node, needed, all_buckets)
         parcels = [(span.instance, parcel) for own in sink.parcels for parcel in own]
     elif HOME not in job.degrees and not span.first:
         job.tell([HOME], ("wanted", node.queue), ([node.columns.index(column) for column in exprs], all_buckets))
     opened = perf_counter()
-    told |= job.hear([each for each in senders if each != span.instance], node.queue, span.waits)
+    layouts |= job.hear([each for each in senders if each != span.instance], node.queue, span.waits)
     parcels += job.delivered(node.queue)
 
     ends = queue_end(run, run.tree, node.queue, "Consumer")
-    held: dict[Layout, list[list[Parcel]]] = {layout: [[] for _ in ends] for layout, _ in told.values()}
-    dealt = 0
+    held: dict[Layout, list[list[Parcel]]] = {layout: [[] for _ in ends] for layout in layouts.values()}
     for sender, parcel in parcels:
-        (layout, dealer), blocks = told[sender], parcel.blocks
-        is_common = blocks[:, BUCKET] == dealer.common_bucket
-        turns = dealt + np.cumsum(is_common)
-        owners, dealt = np.where(is_common, turns % len(ends), blocks[:, BUCKET] % span.degree - span.first), turns[-1]
-        for consumer, end in enumerate(ends):
-            if len(share := blocks[(owners == consumer) | (is_common & dealer.to_every_server)]):
-                held[layout][consumer].append(Parcel(share, parcel.owners))
+        for place, end in enumerate(ends):
+            if len(share := _addressed_to(parcel.blocks, span.first + place, span.first + place + 1, span.degree)):
+                held[layouts[sender]][place].append(Parcel(share, parcel.owners))
                 count(end, share, sender != span.instance)
     for end in ends:
         end.open_seconds = perf_counter() - opened
@@ -200,7 +198,7 @@ def _sample_ranges(
     drain(producers, stream, held)
     stream, serial = [read_back(producers, held, [*held.parcels])], producers.on_coordinator()
     keys = list(dict.fromkeys(key.expr for key in node.keys))
-    counts = span.agree(("rows", node.queue), rows_in(held.parcels))
+    counts = span.agree(("rows", node.queue), rows_in(held.parcels)).values()
     wanted = -(-SAMPLES_PER_CONSUMER * span.degree * rows_in(held.parcels) // max(sum(counts), 1))
     sample = sample_of(held, wanted)
     blocks = np.zeros((len(sample), BLOCK_WORDS), np.int64)

@@ -6,40 +6,29 @@ import asyncio
 import os
 import threading
 import traceback
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from time import perf_counter
 from typing import Any, cast
 from weakref import WeakSet
 
 import dask
 
-from pxdb import running, views
-from pxdb.cluster.job import CREDIT, Job, Node, Unavailable
+from pxdb import views
+from pxdb.cluster.agent import Agent
+from pxdb.cluster.job import Job, Node, Unavailable
 from pxdb.cluster.link import HANDLER, Link, dial
-from pxdb.cluster.mirror import Copies, Described, described
-from pxdb.cluster.part import Order, RemotePipeline, Report, relations_of, run_part
-from pxdb.cluster.span import Span, landed
+from pxdb.cluster.mirror import Copies
+from pxdb.cluster.part import Order
 from pxdb.errors import Error, error
-from pxdb.operators.context import Execution, PlanCache
-from pxdb.operators.output import Held
-from pxdb.operators.run import Run
-from pxdb.planner.optimizer.instances import on_servers
-from pxdb.planner.plan import Gather
-from pxdb.px.pool import Request
-from pxdb.px.server import RemoteServer, Team
 from pxdb.runtime.control import Control
 from pxdb.runtime.memory import Workspace
-from pxdb.runtime.table_queue import HOME, process_label
-from pxdb.state.instance import DEFAULT_USER, InstanceState
-from pxdb.state.monitor import Monitor
+from pxdb.runtime.table_queue import HOME
+from pxdb.state.instance import InstanceState
 from pxdb.state.parameters import PARAMETERS, Values
-from pxdb.state.session import Client, SessionState
-from pxdb.storage.extents import Extent
-from pxdb.storage.files import DataFile
+from pxdb.storage.external.batches import Unseen
 from pxdb.storage.locks import Locks
 from pxdb.storage.snapshot import Snapshot
+from pxdb.views.restricted import own_rows
 
 TOKEN_FILE = "cluster"  # in the database's directory, where a worker that shares it finds the cluster's token
 
@@ -101,10 +90,6 @@ class _NoCatalog:
         self.locks, self.transactions, self.snapshot = Locks(), WeakSet[Any](), Snapshot({}, {})
 
 
-class _Agent(SessionState):
-    is_agent = True
-
-
 class Guest(Node):
     def __init__(self, cluster: str, connection_args: dict[str, Any]) -> None:
         super().__init__(0)
@@ -148,9 +133,13 @@ class Guest(Node):
         for token in tokens:
             del self._copies[token]
 
-    def _on_view(self, job_id: int, name: str) -> None:
+    def _on_view(self, job_id: int, request: tuple[str, str, bool]) -> None:
+        name, user, is_restricted = request
+        view: Any = views.find(name)
+        assert self.instance
         try:
-            outcome = cast(Any, views.find(name)).tuples(self._agent(0, 0, DEFAULT_USER))
+            view = own_rows(view) if is_restricted else view
+            outcome = view.tuples(Agent(self.instance, 0, 0, user))
         except Exception as failure:
             outcome = self._signalled(failure)
         self.links[HOME].send("done", job_id, outcome)
@@ -161,8 +150,9 @@ class Guest(Node):
         job.degrees = order.degrees
         for other in set(job.others) - self.links.keys():
             self.link(other, dial(order.addresses[other], self._connection_args, self._cluster, self.number))
-        copies = *self._copies[order.plan], [self._copies[token] for token in order.tables]
-        thread = threading.Thread(target=self._work, args=(job, order, *copies), name="pxdb agent", daemon=True)
+        tokens = [order.plan, *order.tables, *(order.assignment.tables if order.assignment else ())]
+        copies = {token: self._copies[token] for token in tokens if token is not None}  # before any is forgotten
+        thread = threading.Thread(target=self._work, args=(job, order, copies), name="pxdb agent", daemon=True)
         self._threads.add(thread)
         thread.start()
 
@@ -189,29 +179,18 @@ class Guest(Node):
             instance.history.close()
             instance.accountant.limit = 0
 
-    def _agent(self, sid: int, serial: int, user: str) -> _Agent:
+    def _work(self, job: Job, order: Order, copies: dict[int, Any]) -> None:
         assert self.instance
-        agent = _Agent(self.instance, user, Client(None, None, None, None))
-        agent.sid, agent.serial = sid, serial
-        return agent
-
-    def _work(self, job: Job, order: Order, gather: Gather, cache: PlanCache, tables: list[Any]) -> None:
-        agent = self._agent(*order.session)
-        instance, agent.monitor = agent.instance, Monitor(agent, agent.user, job.workspace)
-        agent.monitor.control = job.control
-        running.CONTROL.set(job.control)
-        running.MEMORY.set(job.workspace)
-        with instance.lock:
-            instance.sessions = [*instance.sessions, agent]
+        agent = Agent(self.instance, *order.session)
         outcome: object
         try:
-            outcome = _run(job, order, agent, gather, cache, tables)
+            outcome = agent.work(job, order, copies)
         except Unavailable as setback:
             outcome = Unavailable(*setback.args)
+        except Unseen as cause:
+            outcome = Unavailable(self.number, cause.message, 0)
         except Exception as failure:
             outcome = self._signalled(failure)
-        with instance.lock:
-            instance.sessions = [each for each in instance.sessions if each is not agent]
         job.workspace.end()
         job.control.failure = job.setback = agent.monitor = None  # their tracebacks lead back to the job's buffers
         job.shares.clear()
@@ -226,86 +205,3 @@ class Guest(Node):
             return error(600, f"internal error on instance {self.number}\n{trace}")
         first, newline, rest = failure.message.partition("\n")
         return type(failure)(failure.code, f"{first}, instance {self.number}{newline}{rest}", failure.position)
-
-
-def _run(job: Job, order: Order, agent: _Agent, gather: Gather, cache: PlanCache, tables: list[Any]) -> Report:
-    instance, monitor, number = agent.instance, agent.monitor, job.node.number
-    assert monitor is not None
-    execution = Execution(
-        agent,
-        order.parameters,
-        dict(zip(relations_of(gather), tables, strict=True)).__getitem__,
-        cast(Any, None),  # a nested tree is the coordinator's to start
-        job.control,
-        job.workspace,
-        cache,
-        instance.pool.message_bytes,
-        instance.settings["db_cache_size"],
-    )
-    execution.writer = writer = order.recipe and order.recipe.start(instance.directory, order.prefix, tables)
-    team, span = Team(instance.pool, agent, job.control, lambda: None, gather.tree), Span(job, gather, agent.waits)
-    monitor.teams, monitor.pipelines = (team,), execution.pipelines
-    with instance.pool.admit(team, Request(job.degrees[number], gather.server_sets, share=span.degree, least=1)):
-        if not team.servers or team.degree < job.degrees[number]:
-            raise Unavailable(number, str(team.downgrade_reason), team.degree if team.servers else 0)
-        team.requested_degree, team.remote_degree = span.degree, span.degree - team.degree
-        filters = {filter_id: landed(each, job.workspace) for filter_id, each in order.filters.items()}
-        run = replace(Run.of(execution), span=span, filters=filters).on_servers(team, 0, gather.tree)
-        forms, chunks = run_part(run, span, gather, [gather.columns[place] for place in order.columns])
-    _send_rows(job, chunks, agent)
-
-    zero, places = monitor.started, {node: place for place, node in enumerate(on_servers(gather))}
-    pipelines = [
-        RemotePipeline(
-            process_label(number, each.server.name),
-            [places.get(node) for node in each.nodes],
-            list(each.output_rows),
-            each.started - zero,
-            (each.ended or perf_counter()) - zero,
-            each.adaptation,
-            each.input_rows,
-        )
-        for each in execution.pipelines
-    ]
-    servers = []
-    for place, (server, seconds) in enumerate(zip(team.servers, team.cpu_seconds, strict=True)):
-        spans = [(event, since - zero, until - zero) for event, since, until in job.control.spans.get(server.waits, ())]
-        label = process_label(number, server.name)
-        servers.append(
-            RemoteServer(
-                number,
-                label,
-                server.sid,
-                1 + place // team.degree,
-                span.first + place % team.degree + 1,
-                seconds,
-                spans,
-            )
-        )
-        for end in execution.queue_statistics:
-            if end.process == server.name:
-                server.messages_sent += end.messages * (end.role == "Producer")
-                server.messages_received += end.messages * (end.role == "Consumer")
-    digest = span.granule_digest.intdigest()
-    extents = _handed_over(writer.extents, job) if writer else []
-    return Report(forms, digest, job.bytes_sent, execution.queue_statistics, pipelines, servers, extents)
-
-
-def _handed_over(extents: list[Extent], job: Job) -> list[Described]:
-    """From here on, it is for the coordinator to keep their files or remove them."""
-    job.control.check()
-    for store in {store for extent in extents for store in extent.stores()}:
-        if isinstance(store, DataFile):
-            store.listed = True
-    return [described(extent) for extent in extents]
-
-
-def _send_rows(job: Job, chunks: list[Held], agent: _Agent) -> None:
-    chunks.reverse()
-    while chunks:
-        some, size = [], 0
-        while chunks and size < CREDIT // 4:
-            held = chunks.pop()
-            some.append((held.place, held.chunk))
-            size += held.size
-        job.deliver(HOME, "result", some, size, agent.waits)

@@ -11,17 +11,21 @@ from pxdb.cluster import records, wire
 from pxdb.operators.result import Chunk
 from pxdb.runtime.control import Control, Waits
 from pxdb.runtime.memory import Workspace
+from pxdb.runtime.table_queue import HOME
+from pxdb.storage.writer import vector_bytes
+from pxdb.types.vectors import Vector
 
 if TYPE_CHECKING:
     from pxdb.cluster.link import Link
     from pxdb.cluster.shares import Share
 
 CREDIT = 8 << 20  # how many bytes may be on their way to one instance
+_DELIVERY = 2 << 20
 _REMEMBERED_JOBS = 4096
 
 
 class Unavailable(Exception):
-    """An instance has gone, or has too few servers. The tree can be run again without it, or with less of it."""
+    """An instance has gone, has too few servers, or cannot see a file. The job can do with less of it, or none."""
 
     def __init__(self, instance: int, reason: str, spare: int | None = None) -> None:
         super().__init__(instance, reason, spare)
@@ -40,6 +44,7 @@ class Job:
         self.changed = threading.Condition()
         self._mail: defaultdict[Hashable, dict[int, Any]] = defaultdict(dict)
         self._deliveries: defaultdict[Hashable, list[tuple[int, Any]]] = defaultdict(list)
+        self._asking = Waits()
         self._in_flight: Counter[int] = Counter()
         self._owed: Counter[int] = Counter()
 
@@ -47,6 +52,15 @@ class Job:
     def others(self) -> list[int]:
         """The other instances that have servers."""
         return [instance for instance in self.degrees if instance != self.node.number]
+
+    @property
+    def degree(self) -> int:
+        return sum(self.degrees.values())
+
+    @property
+    def first(self) -> int:
+        """The place in a whole set of this instance's first server."""
+        return sum(servers for instance, servers in self.degrees.items() if instance < self.node.number)
 
     def send(self, instance: int, operation: str, *details: object, may_wait: bool = False) -> None:
         if (link := self.node.links.get(instance)) is None:
@@ -62,6 +76,7 @@ class Job:
         """What each of these instances tells this one under a key."""
         with self.changed:
             self._wait(lambda: len(self._mail[key]) >= len(instances), waits, "PX Deq: Table Q Normal")
+            self.control.check()  # rows that came before may have found no room
             if self.setback is not None:
                 raise self.setback
             return self._mail.pop(key)
@@ -83,6 +98,16 @@ class Job:
             self.send(instance, "delivered", key, rows, size, may_wait=may_wait)
         return is_blocked
 
+    def deliver_chunks(self, instance: int, key: Hashable, chunks: list[tuple[Any, Chunk]], waits: Waits) -> None:
+        """Each has a label. The list is emptied as they go."""
+        chunks.reverse()
+        while chunks:
+            some, size = [], 0
+            while chunks and size < _DELIVERY:
+                some.append(chunks.pop())
+                size += sum(map(vector_bytes, some[-1][1].vectors))
+            self.deliver(instance, key, some, size, waits)
+
     def delivered(self, key: Hashable) -> list[tuple[int, Any]]:
         """What has come under a key, each with its sender. It is all there once the senders have told of its end."""
         return self._deliveries.pop(key, [])
@@ -93,6 +118,13 @@ class Job:
             return self.hear([instance], (key, server), waits)[instance]  # type: ignore[no-any-return]
         except Unavailable:
             return None  # a server must not fail the statement; the next wait of the job's own thread ends the job
+
+    def ask(self, service: Hashable, *arguments: object) -> Any:
+        """Call one of the coordinator's services. If that fails, it stops the job."""
+        key = "answer", threading.get_ident()
+        self.send(HOME, "asked", key, service, arguments)
+        answer = self.hear([HOME], key, self._asking)[HOME]
+        return wire.kept_vector(answer, self.workspace) if isinstance(answer, Vector) else answer
 
     def lose(self, setback: Unavailable) -> None:
         with self.changed:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import ipaddress
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,9 +17,11 @@ from distributed.comm import parse_address, parse_host_port
 
 from pxdb.cluster import coordinator, guest
 from pxdb.cluster.job import Node, Unavailable
+from pxdb.cluster.lead import Lead
 from pxdb.cluster.link import Link, dial, log
 from pxdb.cluster.mirror import Originals
 from pxdb.cluster.part import Order
+from pxdb.cluster.writing import run_load
 from pxdb.errors import DatabaseError, error
 from pxdb.planner.plan import Gather
 from pxdb.runtime.control import Control
@@ -28,6 +31,7 @@ from pxdb.state import parameters
 from pxdb.state.instance import InstanceState, Member
 from pxdb.state.parameters import Values
 from pxdb.state.session import SessionState
+from pxdb.storage.relation import Contents, Relation
 from pxdb.storage.snapshot import TableContents
 
 CONNECT_SECONDS = 10.0
@@ -113,31 +117,43 @@ class Cluster(Node):
     def run(self, session: SessionState, *tree: Any) -> Any:
         return coordinator.run_tree(self, session, *tree)
 
-    def new_job(self, control: Control, workspace: Workspace) -> coordinator.Lead:
-        return coordinator.Lead(self, next(self._job_ids), control, workspace)
+    def load(self, session: SessionState, *load: Any) -> bool:
+        return run_load(self, session, *load)
 
-    def start(self, job: coordinator.Lead, gather: Gather, tables: list[TableContents], order: Order) -> None:
-        """Send each guest what it lacks, and then its order."""
+    def new_job(self, control: Control, workspace: Workspace) -> Lead:
+        return Lead(self, next(self._job_ids), control, workspace)
+
+    def start(
+        self,
+        job: Lead,
+        order: Order,
+        gather: Gather | None = None,
+        scanned: Mapping[Relation, Contents] = {},
+        written: Sequence[TableContents] = (),
+    ) -> None:
+        """Send each guest what it lacks, and then its order, in which these objects go by their tokens."""
         originals, peers = self._originals, dict(self._peers)
         for number in set(job.others) - peers.keys():
             raise Unavailable(number, "it has left the cluster")
+        items = [(each, None) for each in (gather, *written) if each] + [(b, a) for a, b in scanned.items()]
         with originals.lock:
             order = order._replace(
-                plan=originals.token(gather),
-                tables=[originals.token(table) for table in tables],
+                plan=originals.token(gather) if gather else None,
+                tables=list(map(originals.token, scanned.values())),
+                assignment=order.assignment and order.assignment._replace(tables=list(map(originals.token, written))),
                 addresses={number: peers[number].address for number in job.others},
             )
+            tokens = {originals.token(item) for item, _ in items}
             for number in job.others:
                 peer, link = peers[number], self.links.get(number)
-                if link and not peer.known.issuperset([order.plan, *order.tables]):
+                if link and not tokens <= peer.known:
                     known = set(peer.known)
-                    parts = originals.missing(gather, known)
-                    parts += [part for table in tables for part in originals.missing(table, known)]
+                    parts = [part for item, relation in items for part in originals.missing(item, known, relation)]
                     job.bytes_sent += link.send("keep", parts, may_wait=True)
                     peer.known = known  # only now, in case of Ctrl-C
                 job.start(number, "start", order)
 
-    def view_rows(self, session: SessionState, name: str) -> list[tuple[Any, ...]]:
+    def view_rows(self, session: SessionState, name: str, is_restricted: bool) -> list[tuple[Any, ...]]:
         """The rows of a GV$ view on the other instances. One that is lost meanwhile is left out."""
         assert session.monitor is not None
         with suppress(OSError, RuntimeError):  # without their scheduler, the instances that there are carry on
@@ -146,7 +162,7 @@ class Cluster(Node):
             with suppress(Unavailable), self.new_job(session.monitor.control, session.monitor.workspace) as job:
                 job.degrees = dict.fromkeys(self.links, 1)
                 for number in job.others:
-                    job.start(number, "view", name)
+                    job.start(number, "view", (name, session.user, is_restricted))
                 heard = job.hear(job.others, "outcome", session.waits)
                 return [row for number in sorted(heard) for row in heard[number]]
 

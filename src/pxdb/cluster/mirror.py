@@ -9,15 +9,21 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, Sequence
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+from pxdb.catalog.objects import Table
 from pxdb.operators.context import PlanCache
 from pxdb.planner.plan import Gather
+from pxdb.runtime.control import Control
 from pxdb.storage.extents import Extent, extent_from_record
+from pxdb.storage.external.batches import Stamp, check_unchanged
+from pxdb.storage.external.table_contents import ExternalContents
+from pxdb.storage.external.tables import file_contents
 from pxdb.storage.files import Blob, DataFile, Store
+from pxdb.storage.relation import Contents, Relation
 from pxdb.storage.snapshot import TableContents
 
 Described: TypeAlias = tuple[int, dict[str, Any], dict[str, bytearray]]
@@ -41,6 +47,21 @@ def extent_of(description: Described, directory: str, stores: MutableMapping[str
     return extent_from_record(extent_id, record, store)
 
 
+def is_mirrored(contents: Contents) -> bool:
+    return isinstance(contents, TableContents | ExternalContents)
+
+
+class Files(NamedTuple):
+    """An external table, whose files a guest reads for itself."""
+
+    table: Table
+    files: Sequence[Stamp]
+
+    def contents(self, control: Control) -> Contents:
+        check_unchanged(self.files)
+        return file_contents(self.table, [each.path for each in self.files], control)
+
+
 class Originals:
     """The coordinator's side."""
 
@@ -56,8 +77,8 @@ class Originals:
             weakref.finalize(item, self._freed.append, token).atexit = False
         return token
 
-    def missing(self, item: Gather | TableContents | Extent, known: set[int]) -> list[tuple[Any, ...]]:
-        """What a guest must be sent to have an object. It is added to what that guest knows."""
+    def missing(self, item: object, known: set[int], relation: Relation | None = None) -> list[tuple[Any, ...]]:
+        """What a guest must be sent to have a plan, an extent or a relation's rows. It is added to what that knows."""
         if (token := self.token(item)) in known:
             return []
         known.add(token)
@@ -65,6 +86,9 @@ class Originals:
             return [(token, "plan", item)]
         if isinstance(item, Extent):
             return [(token, "extent", described(item))]
+        if isinstance(item, ExternalContents):
+            return [(token, "files", relation, item.files)]
+        assert isinstance(item, TableContents)
         parts = [part for extent in item.extents for part in self.missing(extent, known)]
         return [*parts, (token, "table", item.table, [self.token(extent) for extent in item.extents])]
 
@@ -83,6 +107,8 @@ class Copies(dict[int, Any]):
         for token, kind, *details in parts:
             if kind == "plan":
                 self[token] = details[0], PlanCache()
+            elif kind == "files":
+                self[token] = Files(*details)
             elif kind == "extent":
                 self[token] = extent_of(details[0], self._directory, self._stores, listed=True)
             else:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -15,24 +14,25 @@ from pxdb.cluster.job import Job
 from pxdb.cluster.shares import Share
 from pxdb.operators.dispatch import Needed
 from pxdb.operators.join.key_filter import KeyFilter
+from pxdb.operators.result import Chunk
 from pxdb.operators.run import Run
 from pxdb.operators.stream import Stream
 from pxdb.planner.plan import Exchange, Gather
 from pxdb.planner.plan_writes import Write
 from pxdb.runtime.control import Waits
 from pxdb.runtime.memory import Workspace
+from pxdb.storage.recipes import Labelled
 from pxdb.types.vectors import Array
 
 
 class Span:
-    """Implements `operators.run.Span`."""
+    """Implements `operators.run.Span` and `storage.recipes.Peers`."""
 
     def __init__(self, job: Job, gather: Gather, waits: Waits) -> None:
         self.job, self.waits = job, waits
         self._granules_move = type(gather.child) is not Write  # a load keeps the rows' order by keeping to its share
         self.instance = job.node.number
-        self.degree = sum(job.degrees.values())
-        self.first = sum(job.degrees[each] for each in takewhile(self.instance.__ne__, job.degrees))
+        self.degree, self.first = job.degree, job.first
         self.granule_digest = xxh3_64()  # of every list that was shared out; all instances must have made the same
         self._lists = 0
 
@@ -45,16 +45,25 @@ class Span:
     def exchange(self, run: Run, node: Exchange, needed: Needed, buckets: int = 0) -> Stream:
         return exchange.receive(self, run, node, needed, buckets)
 
-    def agree(self, key: Hashable, value: object) -> list[Any]:
-        return list(self.job.agree(key, value, self.waits).values())
+    def agree(self, key: Hashable, value: object) -> dict[int, Any]:
+        return self.job.agree(key, value, self.waits)
+
+    def trade(self, key: Hashable, given: Mapping[int, Sequence[Labelled]]) -> list[Labelled]:
+        for instance, rows in given.items():
+            chunks = [(label, Chunk(len(vectors[0]), list(vectors))) for label, vectors in rows]
+            self.job.deliver_chunks(instance, key, chunks, self.waits)
+        self.agree(key, None)
+        return [(label, chunk.vectors) for _, chunks in self.job.delivered(key) for label, chunk in chunks]
 
     def unite(self, filter_id: int, own: KeyFilter) -> KeyFilter | None:
-        filters = self.agree(("filter", filter_id), portable(own))
+        filters = self.agree(("filter", filter_id), portable(own)).values()
         if len({(each.forms, not each.shift) for each in filters}) > 1:
             return None
         words = min(len(each.bits) for each in filters)
         united = np.bitwise_or.reduce([_folded(each.bits, words) for each in filters])
-        return landed(replace(own, bits=united, shift=max(each.shift for each in filters)), self.job.workspace)
+        return landed(
+            replace(own, bits=united, ranks=None, shift=max(each.shift for each in filters)), self.job.workspace
+        )
 
 
 def _folded(bits: Array, words: int) -> Array:
@@ -64,7 +73,7 @@ def _folded(bits: Array, words: int) -> Array:
 
 def portable(key_filter: KeyFilter) -> Any:
     """A filter whose bits are an array."""
-    return replace(key_filter, bits=key_filter.bits.array(np.uint32))  # type: ignore[arg-type]
+    return replace(key_filter, bits=key_filter.bits.array(np.uint32), ranks=None)  # type: ignore[arg-type]
 
 
 def landed(key_filter: Any, workspace: Workspace) -> KeyFilter:

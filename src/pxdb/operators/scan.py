@@ -120,6 +120,10 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
     run.pinned.append(contents)
     if scan.stretch:
         run.pinned.append(contents := within(contents, scan.stretch))
+    span = None if scan.on_each_instance else run.span
+    if span and not scan.replicated and (share := getattr(contents, "share", None)):  # of a file's row groups
+        contents, span = share(span.first, span.first + run.degree, span.degree), None
+        run.pinned.append(contents)
     known = _derived.setdefault(contents, {})
 
     def derived(key: object, make: Callable[..., Any], *args: Any) -> Any:
@@ -157,7 +161,6 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
         if isinstance(test, InRange) and test.operand in images and isinstance(forms[test.operand], Fixed):
             lows, highs = derived(("bounds", positions[test.operand]), _bounds, images[test.operand].segments)
             extents = extents[test.may_hold(branch.inputs, lows[extents], highs[extents])]
-    span = None if scan.on_each_instance else run.span
     for key_filter, use in uses if len(extents) > 1 and not span else ():  # instances must list the same granules
         if use.keys[0] in images and isinstance(form := forms[use.keys[0]], Fixed) and form.bits <= 64:
             lows, highs = derived(("bounds", positions[use.keys[0]]), _bounds, images[use.keys[0]].segments)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import field
-
 from pxdb.immutable import immutable
 from pxdb.planner.expressions import Column
 from pxdb.planner.plan import Unary
@@ -20,7 +18,6 @@ class Write(Unary):
     owner: str
     name: str
     written: Column  # how many rows
-    is_portable: bool = field(default=False, kw_only=True)  # the servers of any instance can do it
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -66,7 +66,10 @@ class Cluster(Protocol):
     def run(self, session: SessionState, *tree: Any) -> Any:
         """See `Execution.spread`."""
 
-    def view_rows(self, session: SessionState, name: str) -> list[tuple[Any, ...]]: ...
+    def load(self, session: SessionState, *load: Any) -> bool:
+        """See `cluster.writing.run_load`."""
+
+    def view_rows(self, session: SessionState, name: str, is_restricted: bool) -> list[tuple[Any, ...]]: ...
 
     def close(self) -> None: ...
 

@@ -188,10 +188,10 @@ class Transaction:
         while self._checks:
             self._checks.pop(0)(self.snapshot())
 
-    def writer(self, table: Table, only_partitions: Collection[int] | None = None) -> ExtentWriter:
+    def writer(self, table: Table) -> ExtentWriter:
         self.lock_table(table)
         database, is_empty = self.database, not self.snapshot().tables[table.id].extents
-        return ExtentWriter(table, database.path, database.new_rowids, self.router(table), only_partitions, is_empty)
+        return ExtentWriter(table, database.path, self.router(table), None, is_empty, new_rowids=database.new_rowids)
 
     def insert(self, table: Table, extents: Sequence[Extent]) -> None:
         """Add the extents that a writer made."""
@@ -225,10 +225,10 @@ class Transaction:
         if table.partitioning is None:
             return None
         if table.id not in self._routers or self._routers[table.id][0] is not table:
-            self._routers[table.id] = table, Router(table, partial(self._add_partitions, table.key))
+            self._routers[table.id] = table, Router(table, partial(self.add_partitions, table.key))
         return self._routers[table.id][1]
 
-    def _add_partitions(self, key: Key, bounds: list[Any]) -> list[int]:
+    def add_partitions(self, key: Key, bounds: list[Any]) -> list[int]:
         """As in Oracle, they are committed at once, so that other sessions insert into the same ones."""
         with self._partition_lock, self.database.commit_lock:
             own = self._state.definitions.get(key)

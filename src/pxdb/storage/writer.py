@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -50,12 +51,19 @@ def build_extent(
     return extent
 
 
+def assign_rowids(written: Sequence[Extent], new_rowids: Callable[[int], int]) -> None:
+    """Give new extents their ids, and so their rows ROWIDs."""
+    rowid = new_rowids(sum(extent.rows for extent in written))
+    for extent in written:
+        extent.id, rowid = rowid, rowid + extent.rows
+
+
 def check_partitions(table: Table, used: Collection[int], allowed: Collection[int] | None) -> None:
     if allowed is not None and any(partition not in allowed for partition in used):
         raise error(14401, f"inserted partition key is outside specified partition of {table}")
 
 
-def _bytes_of(vector: Vector) -> int:
+def vector_bytes(vector: Vector) -> int:
     text = int(vector.codes[-1] - vector.codes[0]) if isinstance(vector.form, Text) else 0
     return vector.codes.nbytes + text
 
@@ -101,17 +109,18 @@ class ExtentWriter:
         self,
         table: Table,
         directory: str,
-        new_rowids: Callable[[int], int],
         router: Router | None,
         only_partitions: Collection[int] | None,
         table_is_empty: bool,
-        packer: Packer | None = None,
+        *,
+        new_rowids: Callable[[int], int] | None = None,
+        prefix: str = "",
     ) -> None:
         self.table, self._table_is_empty = table, table_is_empty
         self._new_rowids, self._router, self._only_partitions = new_rowids, router, only_partitions
         self._required = [table.positions[column] for column in sorted(required_columns(table))]
-        self._directory, self._packer = directory, packer or Packer(directory)
-        self._keeps_apart = router is not None and packer is None
+        self._new_packer = partial(Packer, directory, prefix)
+        self._packer = self._new_packer()
         self._lock = threading.Lock()
         self._open: dict[int, _Stretch] = {}
         self._ended: dict[int, _Stretch] = {}  # under both its first order and its last
@@ -133,7 +142,7 @@ class ExtentWriter:
             while start < rows:
                 stop = min(rows, start + extents.EXTENT_ROWS - held.rows)
                 piece = part if stop - start == rows else [vector.slice(start, stop) for vector in part]
-                held.add([piece], stop - start, sum(map(_bytes_of, piece)))
+                held.add([piece], stop - start, sum(map(vector_bytes, piece)))
                 start = stop
                 for job in self._due(stretch, extents.EXTENT_ROWS, [partition]):
                     self._write(job)
@@ -155,7 +164,7 @@ class ExtentWriter:
         for job in jobs:
             self._write(job)
 
-    def flush(self, run: Mapper) -> None:
+    def _flush(self, run: Mapper) -> None:
         """Write what is left, once no thread is adding."""
         jobs: list[_Job] = []
         stretches = {stretch.first: stretch for stretch in (*self._open.values(), *self._ended.values())}
@@ -168,19 +177,14 @@ class ExtentWriter:
         rows = sum(len(piece[0]) for job in jobs for piece in job.pieces)
         (run if rows >= _WORTH_THREADS else serial_map)(self._write, jobs)
 
-    def adopt(self, written: Sequence[Extent]) -> None:
-        """Take extents that other writers made for the same table."""
-        self._written += [((0, next(self._serials)), extent) for extent in written]
-
-    def finish(self) -> list[Extent]:
-        """The extents, complete and with their ROWIDs."""
-        self.flush(parallel_map)
+    def finish(self, run: Mapper = parallel_map) -> list[Extent]:
+        """The extents, complete. They have their ROWIDs if the writer was given `new_rowids`."""
+        self._flush(run)
         self._packer.seal()
         written = [extent for _, extent in sorted(self._written, key=lambda pair: pair[0])]
         self._written = []
-        rowid = self._new_rowids(sum(extent.rows for extent in written))
-        for extent in written:
-            extent.id, rowid = rowid, rowid + extent.rows
+        if self._new_rowids:
+            assign_rowids(written, self._new_rowids)
         return written
 
     def __enter__(self) -> Self:
@@ -221,9 +225,9 @@ class ExtentWriter:
         return jobs
 
     def _write(self, job: _Job) -> None:
-        size = sum(_bytes_of(vector) for piece in job.pieces for vector in piece)
-        alone = self._keeps_apart and size >= _WORTH_A_FILE  # so that dropping its partition frees the space
-        with Packer(self._directory) if alone else nullcontext(self._packer) as packer:
+        size = sum(vector_bytes(vector) for piece in job.pieces for vector in piece)
+        alone = self._router and size >= _WORTH_A_FILE  # so that dropping its partition frees the space
+        with self._new_packer() if alone else nullcontext(self._packer) as packer:
             extent = build_extent(self.table, job.partition, job.pieces, packer, likely_whole=self._table_is_empty)
         job.pieces.clear()
         self._written.append((job.place, extent))

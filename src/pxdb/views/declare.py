@@ -126,13 +126,20 @@ class FixedView:
 class GlobalView(FixedView):
     """A GV$ view: the rows of every instance, whose number is the first column."""
 
+    is_restricted = False  # to what its reader may see, which each instance works out for itself
+
     def contents(self, reader: Reader) -> RowContents:
         session = reader.session
         if session.instance.cluster is None:
             return super().contents(reader)
-        others = session.instance.cluster.view_rows(session, self.name)
+        others = session.instance.cluster.view_rows(session, self.name, self.is_restricted)
         columns = [Column(field, itemgetter(at)) for at, field in enumerate(self.fields)]
         return RowContents(columns, self.tuples(session) + others)
+
+    def where(self, test: Callable[[SessionState], Callable[[Any], bool]]) -> GlobalView:
+        view = GlobalView(self.name, self._declared, super().where(test).rows, self.doc)
+        view.is_restricted = True
+        return view
 
     def tuples(self, session: SessionState) -> list[tuple[Any, ...]]:
         number, columns = session.instance.number, self.columns[1:]

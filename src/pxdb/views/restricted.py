@@ -31,7 +31,11 @@ def restricted(view: FixedView, rights: Rights) -> FixedView | None:
         return None
     if name.startswith("ALL_"):
         return view.where(partial(_reachable, view))
-    return view.where(partial(_own, view)) if name.startswith(("V$", "GV$")) else view
+    return own_rows(view) if name.startswith(("V$", "GV$")) else view
+
+
+def own_rows(view: FixedView) -> FixedView:
+    return view.where(partial(_own, view))
 
 
 def _getters(view: FixedView) -> dict[str, Callable[[Any], Any]]:

@@ -11,15 +11,17 @@ from pxdb.engine.call import Call
 from pxdb.engine.statements.ddl.scope import new_name
 from pxdb.engine.statements.dml.sinks import BulkInsert
 from pxdb.errors import error
+from pxdb.planner.dml.values import generated_always
 from pxdb.px.server import Team
 from pxdb.sql.grammar.ddl import MAX_COLUMNS
 from pxdb.sql.lexer import MAX_NAME_BYTES, Tokens
 from pxdb.sql.syntax.nodes import ObjectName
 from pxdb.storage.constraints import check_open_to_dml
-from pxdb.storage.external.loading import Load, Misread
+from pxdb.storage.extents import Extent
+from pxdb.storage.external.loading import PROGRESS, Load, Misspelt, most_loaders
 from pxdb.storage.external.options import parse_options
 
-_BYTES_PER_SERVER = 200 << 20  # a batch being read and an extent being built
+BYTES_PER_INSTANCE = 16 << 20  # of files; less is not worth another instance
 
 Progress: TypeAlias = Callable[[int, int], object]  # how much is done, and the total or 0 if that is not known
 
@@ -30,11 +32,12 @@ def load(call: Call, table: str, source: object, progress: Progress | None = Non
     existing = _find(call, name)
     reader = Load(source, parse_options(options), str(name), existing.fields if existing else None, call.control)
     with call.servers() as team, nullcontext(progress) if progress else _bar(str(name)) as report:
-        crew = _Crew(call, team, lambda done: report(done, reader.size))
+        crew = _Crew(call, team, lambda done: report(min(done, reader.size or done), reader.size))
         reader.guess(crew.spread)
         try:
             rows = _write(call, name, existing, reader, crew)
-        except Misread:
+        except Misspelt as misspelt:
+            reader.reconsider(misspelt, crew.spread)
             rows = _write(call, name, existing, reader, crew)
     session.commit()
     return rows
@@ -74,17 +77,39 @@ def _write(call: Call, name: ObjectName, table: Table | None, reader: Load, crew
             table = new_table(*new_name(call, name), reader.fields)
             transaction.define(table)
         check_open_to_dml(table)
-        crew.done = 0
-        with BulkInsert(call, table) as sink:
-            reader.run(sink, crew.spread, crew.advance)
-    return sink.rows
+        for column in (table.fields[position] for position in sorted(reader.columns)):
+            if column.identity == "ALWAYS":
+                raise generated_always(column, updating=False)
+        insert, crew.done = BulkInsert(call, table), 0
+        extents = _across_instances(call, insert, reader, crew)
+        if extents is None:
+            crew.done = 0
+            site = insert.site._replace(services={**insert.site.services, PROGRESS: crew.advance})
+            extents = reader.run(insert.insertion, site, crew.spread)
+        return sum(rows.size for rows in insert.keep(extents))
+
+
+def _across_instances(call: Call, insert: BulkInsert, reader: Load, crew: "_Crew") -> list[Extent] | None:
+    """None if the load is left to this instance."""
+    cluster, most = call.session.instance.cluster, reader.size // BYTES_PER_INSTANCE
+    if cluster is None or most < 2 or (recipe := reader.recipe(insert.insertion)) is None:
+        return None
+    with recipe.start(insert.site._replace(services={**insert.site.services, PROGRESS: crew.advance})) as part:
+        if not cluster.load(call.session, part, most, crew.team, crew.spread):
+            return None
+        for _, misspelt in part.made:
+            if misspelt:
+                raise misspelt
+        crew.finish(reader.size)
+        return [extent for extent, _ in part.made if extent]
 
 
 class _Crew:
     """Runs work on the servers, while the session's own thread reports their progress."""
 
     def __init__(self, call: Call, team: Team | None, report: Callable[[int], object]) -> None:
-        self._call, self._team, self._report = call, team, report
+        self._call, self.team, self._report = call, team, report
+        self._thread = threading.current_thread()
         self._changed = threading.Condition()
         self._working = 0
         self.done = 0
@@ -93,11 +118,15 @@ class _Crew:
         with self._changed:
             self.done += size
             self._changed.notify()
-        if self._team is None:
+        if self.team is None and threading.current_thread() is self._thread:
             self._report(self.done)
 
+    def finish(self, size: int) -> None:
+        """Other instances may have gone on after the servers here ended."""
+        self._report(size)
+
     def spread(self, serve: Callable[[], None]) -> None:
-        if self._team is None:
+        if self.team is None:
             return serve()
 
         def task() -> None:
@@ -106,9 +135,9 @@ class _Crew:
                 self._working -= 1
                 self._changed.notify()
 
-        servers = self._team.sets[0][: max(self._call.workspace.accountant.limit // _BYTES_PER_SERVER, 1)]
+        servers = self.team.sets[0][: most_loaders(self._call.workspace.accountant.limit)]
         self._working = len(servers)
-        self._team.run([(server, task) for server in servers], self._watch)
+        self.team.run([(server, task) for server in servers], self._watch)
 
     def _watch(self) -> None:
         call, shown = self._call, self.done

@@ -112,8 +112,7 @@ def add_write(writing: Writing, bound: BoundQuery, optimized: Optimized, setting
         if operation == "LOAD AS SELECT" and not appends:
             operation = "LOAD TABLE CONVENTIONAL"
         written = Column("WRITTEN", datatypes.INTEGER)
-        node = Write(child, operation, table.owner, table.name, written, rows=child.rows, cost=child.cost)
-        return replace(node, is_portable=True) if settings.cluster.threads and _is_plain_load(writing) else node
+        return Write(child, operation, table.owner, table.name, written, rows=child.rows, cost=child.cost)
 
     def place(top: Plan) -> Plan:
         nonlocal degree, followed
@@ -140,19 +139,6 @@ def add_write(writing: Writing, bound: BoundQuery, optimized: Optimized, setting
     if hint and not followed and not writing.reads_table:
         unused += (UnusedHint(hint.text, "U", "it does not apply to this load"),)
     return replace(optimized, plan=plan, degree=degree, notes=tuple(notes), unused_hints=unused)
-
-
-def _is_plain_load(writing: Writing) -> bool:
-    """Whether it only appends the rows that it is given, to partitions that exist."""
-    table, given = writing.table, {column.id for column in writing.columns}
-    if writing.operation != "LOAD AS SELECT" or not given:
-        return False
-    if table.partitioning and (table.partitioning.interval is not None or table.partitioning.automatic_list):
-        return False
-    return not any(
-        column.default_on_null or (column.id not in given and (column.default or column.sequence))
-        for column in table.fields
-    )
 
 
 def _exchange(method: str | None, writing: Writing, top: Plan) -> Exchange | None:

@@ -32,7 +32,7 @@ from pxdb.planner.plan import (
     TempScan,
     UnionAll,
 )
-from pxdb.planner.plan_windows import Window
+from pxdb.planner.plan_windows import Contenders, Window
 from pxdb.planner.plan_writes import Write
 from pxdb.planner.settings import Settings
 
@@ -41,9 +41,23 @@ _START = 3500.0  # to start a tree on the other instances, and hear that it has 
 _ROUND = 400.0  # for every instance to hear from every other
 _BYTE = 1.5 * costs.NANOSECOND  # at 10 Gbit/s, with the copies at both ends
 _SEND = 6 * costs.NANOSECOND  # to put a row in a message, and read it again
+_WRITE = 5 * costs.NANOSECOND  # to encode and store one value
 _TEXT_BYTES, _OTHER_BYTES = 28, 4
 _SPANNING = (
-    Gather | Exchange | Scan | Series | TempScan | Filter | Project | Join | Group | Sort | Limit | UnionAll | Window
+    Gather
+    | Exchange
+    | Scan
+    | Series
+    | TempScan
+    | Filter
+    | Project
+    | Join
+    | Group
+    | Sort
+    | Limit
+    | UnionAll
+    | Window
+    | Contenders
 )
 _WORTHWHILE = 0.9  # an automatic DOP spans instances if that takes at most this share of the time
 
@@ -53,7 +67,7 @@ def across_instances(optimized: Optimized, settings: Settings) -> Optimized | No
     spreader = _Spreader(settings, optimized.automatic)
     plan = spreader.outside(optimized.plan)
     if optimized.automatic and settings.cluster.has_coordinator:
-        work, alone = optimized.plan.cost, min(optimized.degree, settings.local().default_degree)
+        work, alone = optimized.plan.cost + spreader.writing, min(optimized.degree, settings.local().default_degree)
         if not spreader.widest or work / optimized.degree + spreader.overhead > _WORTHWHILE * work / alone:
             return None
     notes = [f"parallel servers run on {spreader.widest} instance{'s' * (spreader.widest > 1)} of the cluster"]
@@ -71,11 +85,11 @@ def on_servers(node: Plan) -> Iterator[Plan]:
 
 def _obstacle(node: Plan) -> str | None:
     if isinstance(node, Write):
-        return None if node.is_portable else "its writing needs the coordinator's transaction"
+        return None
     if not isinstance(node, _SPANNING):
         return "its servers share their memory for a step"
-    if isinstance(node, Scan) and getattr(node.relation, "external", None):
-        return f"{node.relation.name} is an external table"
+    if isinstance(node, Scan) and node.clustered_on and getattr(node.relation, "external", None):
+        return f"it relies on the order of the external table {node.relation.name}"
     if isinstance(node, Window) and not node.partition:
         return "an analytic function has no PARTITION BY"
     if isinstance(node, Join) and node.shared and node.preserves_build and not _can_hash(node):
@@ -93,6 +107,7 @@ class _Spreader:
         self._degree = self._instances = 1  # of the tree in hand
         self.obstacles: dict[str, None] = {}
         self.widest = 0  # the most instances of any tree
+        self.writing = 0.0  # the work of encoding rows, which a plan's cost leaves out
         self.overhead = 0.0  # elapsed microseconds, beyond an even share of the work
 
     def outside(self, node: Plan) -> Plan:
@@ -115,12 +130,6 @@ class _Spreader:
         return tree
 
     def _at_home(self, tree: Gather) -> Plan:
-        """A tree for the coordinator's instance. If it writes, the rows can be found by a tree of their own."""
-        write = tree.child
-        if type(write) is Write and not self._automatic and not isinstance(write.child, Exchange):
-            finding = replace(tree, child=write.child, ordered=False)
-            if not any(map(_obstacle, on_servers(finding))):
-                tree = replace(tree, child=replace(write, child=_sent(finding, Distribution.ROUND_ROBIN, (), True)))
         if self._automatic or tree.degree == self._settings.default_degree:
             tree = replace(tree, degree=max(min(tree.degree, self._settings.local().default_degree), 2))
         return map_children(tree, self.outside)
@@ -135,6 +144,7 @@ class _Spreader:
                 child = self.outside(node.child) if node.from_serial else self._inside(node.child, needed)
                 return replace(node, child=child, buffered=node.distribution is not Distribution.RANDOM_LOCAL)
             case UnionAll() | Write():
+                self.writing += node.child.rows * len(node.child.columns) * _WRITE if type(node) is Write else 0
                 return map_children(node, lambda branch: self._inside(branch, frozenset(branch.columns)))
         node = map_children(node, lambda child: self._inside(child, needed))
         if not isinstance(node, Join):

@@ -1,11 +1,13 @@
 """What every source of rows gives: pieces that can be read side by side, each a run of batches."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
-from pxdb.errors import Error, error
+from pxdb.errors import DatabaseError, Error, error
 from pxdb.immutable import immutable
 from pxdb.types.datatypes import DataType
 from pxdb.types.vectors import Array, Vector
@@ -14,7 +16,7 @@ BATCH_ROWS = 1 << 18
 BATCH_BYTES = 1 << 25
 
 T = TypeVar("T")
-Spread: TypeAlias = Callable[[Callable[[], None]], object]  # runs a function on each of some threads, and waits
+Spread: TypeAlias = Callable[[Callable[[], None]], None]  # runs a function on each of some threads, and waits
 
 
 @immutable()
@@ -67,6 +69,30 @@ def reading(name: str, *failures: type[Exception]) -> Iterator[None]:
         yield
     except expected as cause:
         raise unreadable(name, cause) from cause
+
+
+class Stamp(NamedTuple):
+    """Enough to tell that another machine has the same file under a path."""
+
+    path: str
+    size: int
+    modified: int
+
+
+class Unseen(DatabaseError):
+    """This machine does not have the files that a statement is to read."""
+
+
+def stamp(path: str) -> Stamp:
+    with reading(path):
+        status = os.stat(path)
+    return Stamp(str(Path(path).absolute()), status.st_size, status.st_mtime_ns)
+
+
+def check_unchanged(files: Sequence[Stamp]) -> None:
+    for file in files:
+        if not os.access(file.path, os.R_OK) or stamp(file.path) != file:
+            raise Unseen(29913, f"error in reading {file.path}: it is missing or has changed")
 
 
 def in_parallel(items: Iterator[T], work: Callable[[int, T], None], spread: Spread) -> None:

@@ -1,38 +1,84 @@
 """Reading sources as the rows of one table: in parallel, in order, and converted to its types."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from fractions import Fraction
 from functools import reduce
-from typing import Protocol
+from typing import NamedTuple
 
 from pxdb.errors import Error, error
 from pxdb.runtime.control import Control
-from pxdb.storage.external.batches import BadValues, Batch, Piece, Source, Spread, in_parallel
+from pxdb.storage.extents import Extent
+from pxdb.storage.external.batches import (
+    BadValues,
+    Batch,
+    Piece,
+    Source,
+    Spread,
+    Stamp,
+    check_unchanged,
+    in_parallel,
+    stamp,
+)
 from pxdb.storage.external.conversion import Reading, bad_value, check_convertible, convert
-from pxdb.storage.external.csv_source import HEAD_BYTES, CsvSource
+from pxdb.storage.external.csv_source import COMPRESSIONS, HEAD_BYTES, CsvSource
 from pxdb.storage.external.inference import Evidence, choose_readings
 from pxdb.storage.external.options import Options
-from pxdb.storage.external.sources import chosen_columns, find_column, match_columns, open_sources
+from pxdb.storage.external.sources import are_paths, chosen_columns, find_column, match_columns, open_sources
+from pxdb.storage.inserter import Inserter, Insertion
+from pxdb.storage.recipes import Made, Part, Site
 from pxdb.storage.relation import Field
+from pxdb.storage.threads import shared_map
 from pxdb.types import datatypes
 from pxdb.types.datatypes import DataType, Kind
 from pxdb.types.vectors import Vector
 
-
-class Sink(Protocol):
-    def add(self, columns: Mapping[int, Vector], rows: int, order: int) -> object:
-        """Take the next rows of a piece. The columns that its source lacks are left out."""
-
-    def end(self, order: int) -> None: ...
+PROGRESS = "progress"  # the service that is told the size of each piece as it ends
+_WHOLE = Fraction(0), Fraction(1)
+_BYTES_PER_SERVER = 200 << 20  # a batch being read and an extent being built
 
 
-class Misread(Exception):
-    """The start of the files misled. `Load.fields` now holds for all of them, and the load must begin again."""
+def most_loaders(memory_limit: int) -> int:
+    return max(memory_limit // _BYTES_PER_SERVER, 1)
 
 
-class _Misspelt(Exception):
+class Misspelt(Exception):
+    """A value is not spelt as was guessed from the start of the files. `Load.reconsider` says whose fault that is."""
+
     def __init__(self, failure: Error) -> None:
+        super().__init__(failure)
         self.failure = failure
+
+
+class FileLoad(NamedTuple):
+    """The recipe for a load. Each instance opens the files for itself, and takes one stretch of their bytes."""
+
+    insertion: Insertion
+    files: Sequence[Stamp]
+    options: Options
+    table: str
+    fields: Sequence[Field] | None
+    readings: dict[int, Reading]
+    is_surveyed: bool
+
+    def start(self, site: Site) -> "Loading":
+        return Loading(self, site)
+
+
+class Loading(Part):
+    """It is given no rows, but reads them. If it meets a Misspelt, that is all that it makes."""
+
+    recipe: FileLoad
+
+    def run(self, stretch: tuple[Fraction, Fraction], spread: Spread, control: Control) -> None:
+        insertion, files, options, table, fields, readings, is_surveyed = self.recipe
+        check_unchanged(files)
+        load = Load([each.path for each in files], options, table, fields, control)
+        load.readings, load.is_surveyed = readings, is_surveyed
+        try:
+            self.made = [Made(extent) for extent in load.run(insertion, self.site, spread, stretch)]
+        except Misspelt as misspelt:
+            self.made = [Made(None, Misspelt(misspelt.failure))]
 
 
 def _wider(a: DataType, b: DataType) -> DataType:
@@ -55,15 +101,16 @@ class Load:
     def __init__(
         self, given: object, options: Options, table: str, fields: Sequence[Field] | None, control: Control
     ) -> None:
-        self._options, self._control, self._declared = options, control, fields
+        self._options, self._control, self._declared, self._table = options, control, fields, table
+        self._has_files = are_paths(given)
         self._sources = open_sources(given, options, [field.name for field in fields] if fields else None)
         first = chosen_columns(self._sources[0], options)
         self._names = [field.name for field in fields] if fields else list(first.values())
         self._matches = {source: match_columns(source, options, table, self._names) for source in self._sources}
         self._types = [field.type for field in fields] if fields else self._stated_types()
         self._csv = [source for source in self._sources if isinstance(source, CsvSource)]
-        self._readings: dict[int, Reading] = {}
-        self._is_surveyed = not self._csv
+        self.readings: dict[int, Reading] = {}
+        self.is_surveyed = not self._csv
         self.size = sum(source.size for source in self._sources)
 
     def _stated_types(self) -> list[DataType]:
@@ -89,18 +136,49 @@ class Load:
             for name, type in zip(self._names, types, strict=True)
         ]
 
+    @property
+    def columns(self) -> set[int]:
+        """The positions of those that any source has."""
+        return {column for match in self._matches.values() for column in match}
+
+    def recipe(self, insertion: Insertion) -> FileLoad | None:
+        """None if the rows are in this process's memory."""
+        if not self._has_files:
+            return None
+        files = [stamp(source.name) for source in self._sources]
+        return FileLoad(insertion, files, self._options, self._table, self._declared, self.readings, self.is_surveyed)
+
     def _stated(self, column: int) -> Reading:
         """How to read text where nothing is inferred."""
         type, options = self._types[column], self._options
         return Reading(type, (options.decimal or ".") if type.is_numeric else options.date_order)
 
     def _reading(self, column: int) -> Reading:
-        return self._readings.get(column) or self._stated(column)
+        return self.readings.get(column) or self._stated(column)
 
     def _pieces(self, sources: Sequence[Source]) -> Iterator[tuple[Source, Piece]]:
         for source in sources:
             for piece in source.pieces(list(self._matches[source].values())):
                 yield source, piece
+
+    def _pieces_within(self, stretch: tuple[Fraction, Fraction]) -> Iterator[tuple[Source, Piece]]:
+        """Those whose middles lie in a stretch of the whole. Text is searched from its start for the ends of rows."""
+        (low, high), end = (share * (self.size + 1) for share in stretch), 0
+        for source in self._sources:
+            at, end = end, end + source.size
+            if isinstance(source, CsvSource) and not self._is_plain_text(source):
+                yield from self._pieces([source] if low <= (at + end) // 2 < high else [])
+                continue
+            for _, piece in self._pieces([source] if at < high and end >= low else []):
+                middle, at = at + piece.size // 2, at + piece.size
+                if middle >= high:
+                    return
+                if middle >= low:
+                    yield source, piece
+
+    def _is_plain_text(self, source: Source) -> bool:
+        """Whether its pieces' sizes are exact. Those of decoded text depend on a library's buffers."""
+        return self._options.encoding == "utf-8" and not source.name.lower().endswith(tuple(COMPRESSIONS))
 
     def _gather(self, pieces: Iterator[tuple[Source, Piece]], spread: Spread) -> dict[int, Evidence]:
         evidence = {
@@ -120,7 +198,7 @@ class Load:
         return evidence
 
     def _choose(self, evidence: Mapping[int, Evidence]) -> None:
-        self._readings = choose_readings(evidence, self._csv[0].layout.dialect.delimiter)
+        self.readings = choose_readings(evidence, self._csv[0].layout.dialect.delimiter)
 
     def guess(self, spread: Spread) -> None:
         """Settle `fields`, from the start of the first CSV file if that leaves no doubt."""
@@ -134,11 +212,19 @@ class Load:
                 self._survey(spread)
 
     def _survey(self, spread: Spread) -> None:
-        self._is_surveyed = True
+        self.is_surveyed = True
         self._choose(self._gather(self._pieces(self._csv), spread))
 
-    def run(self, sink: Sink, spread: Spread, progress: Callable[[int], None]) -> None:
-        """Pieces are numbered from 0 in the order of the rows. `progress` is given the size of each as it ends."""
+    def reconsider(self, misspelt: Misspelt, spread: Spread) -> None:
+        """Settle `fields` from all the files, for the load to begin again. If the guess was right, raise the error."""
+        guessed = self.readings
+        self._survey(spread)
+        if self.readings == guessed:
+            raise misspelt.failure from None
+
+    def run(
+        self, insertion: Insertion, site: Site, spread: Spread, stretch: tuple[Fraction, Fraction] = _WHOLE
+    ) -> list[Extent]:
         fields = self.fields
         for source, match in self._matches.items():
             for column, position in match.items():
@@ -150,16 +236,14 @@ class Load:
                 columns = {
                     column: self._column(source, batch, column, fields[column]) for column in self._matches[source]
                 }
-                sink.add(columns, batch.rows, order)
-            sink.end(order)
-            progress(piece.size)
+                inserter.insert(columns, batch.rows, order)
+            inserter.end(order)
+            site.services[PROGRESS](piece.size)
 
-        try:
-            in_parallel(self._pieces(self._sources), load, spread)
-        except _Misspelt as misspelt:
-            guessed = self._readings
-            self._survey(spread)
-            raise (misspelt.failure if self._readings == guessed else Misread()) from None
+        with Inserter(insertion, site) as inserter:
+            pieces = self._pieces(self._sources) if stretch == _WHOLE else self._pieces_within(stretch)
+            in_parallel(pieces, load, spread)
+            return inserter.finish(lambda function, items: shared_map(function, items, spread, self._control))
 
     def _column(self, source: Source, batch: Batch, column: int, field: Field) -> Vector:
         self._control.check()
@@ -170,4 +254,4 @@ class Load:
             return convert(vector, type, field, reading if is_csv else self._stated(column), self._options.null)
         except BadValues as bad:
             failure = bad_value(bad, batch.place(bad.first), vector, type, field)
-            raise (_Misspelt(failure) if bad.is_misspelt and is_csv and not self._is_surveyed else failure) from None
+            raise (Misspelt(failure) if bad.is_misspelt and is_csv and not self.is_surveyed else failure) from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from pxdb.catalog.objects import Table
@@ -136,6 +136,20 @@ class ParquetContents(ExternalContents):
             for group in self._groups
             if all(group.may_hold(column, self.fields[column], *ends) for column, ends in ranges.items())
         )
+        return self._part(groups)
+
+    def share(self, first: int, stop: int, whole: int) -> ParquetContents:
+        """The row groups that fall to some of a set's servers, so that their instance need not decode the rest."""
+        ends = accumulate(group.rows for group in self._groups)
+        servers = (
+            (2 * end - group.rows) * whole // (2 * self.row_count)
+            for group, end in zip(self._groups, ends, strict=True)
+        )
+        return self._part(
+            tuple(group for group, server in zip(self._groups, servers, strict=True) if first <= server < stop)
+        )
+
+    def _part(self, groups: tuple[_Group, ...]) -> ParquetContents:
         if len(groups) == len(self._groups):
             return self
         if (part := self._parts.get(groups)) is None:

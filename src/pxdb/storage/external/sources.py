@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from pxdb.errors import error
 from pxdb.storage.external.batches import Source, reading, unreadable
@@ -19,18 +20,21 @@ _NOT_TEXT = {
 }
 
 
-def open_sources(given: object, options: Options, columns: Sequence[str] | None) -> list[Source]:
+def are_paths(given: object) -> bool:
+    several = given if isinstance(given, list | tuple) else [given]
+    return all(isinstance(each, str | os.PathLike) for each in several)
+
+
+def open_sources(given: Any, options: Options, columns: Sequence[str] | None) -> list[Source]:
     """`columns` are the names in the table, if it exists."""
-    if isinstance(given, str | os.PathLike):
-        given = [given]
-    if not isinstance(given, list | tuple) or not all(isinstance(each, str | os.PathLike) for each in given):
+    if not are_paths(given):
         from pxdb.storage.external.arrow_sources import ObjectSource
 
         return [ObjectSource(given)]
-    if not given:
+    if not (patterns := given if isinstance(given, list | tuple) else [given]):
         raise error(29913, "error in reading: the list of files is empty")
     is_column = None if columns is None else lambda name: find_column(name, columns) is not None
-    return [_open_file(path, options, is_column) for pattern in given for path in _paths(os.fsdecode(pattern))]
+    return [_open_file(path, options, is_column) for pattern in patterns for path in _paths(os.fsdecode(pattern))]
 
 
 def _paths(pattern: str) -> list[str]:

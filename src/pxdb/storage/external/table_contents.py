@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from pxdb import running
 from pxdb.runtime.control import Control
 from pxdb.runtime.memory import Workspace, kept
+from pxdb.storage.external.batches import Stamp
 from pxdb.storage.files import DATA_DIRECTORY, Packer, aligned
 from pxdb.storage.memory import SegmentContents, counted_segment
 from pxdb.storage.relation import ROWID_POSITION, Field
@@ -97,6 +98,8 @@ def recycled(size: int) -> Array:
 
 
 class ExternalContents(SegmentContents):
+    files: Sequence[Stamp] = ()  # as they were when they were opened
+
     def __init__(self, fields: Sequence[Field], extent_rows: Sequence[int], reader: Reader) -> None:
         super().__init__(fields, extent_rows, sum(extent_rows))
         self.reader = reader

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from pxdb.catalog.objects import PUBLIC, Directory, Table
 from pxdb.errors import error
 from pxdb.runtime.control import Control
-from pxdb.storage.external.batches import reading, unreadable
+from pxdb.storage.external.batches import Stamp, reading, unreadable
 from pxdb.storage.external.table_contents import ExternalContents
 from pxdb.storage.snapshot import Snapshot
 
@@ -46,10 +46,14 @@ def check_external(table: Table, snapshot: Snapshot) -> None:
 
 
 def external_contents(table: Table, snapshot: Snapshot, control: Control) -> ExternalContents:
-    paths = _paths(table, snapshot)
+    return file_contents(table, _paths(table, snapshot), control)
+
+
+def file_contents(table: Table, paths: list[str], control: Control) -> ExternalContents:
     version = [_version(path) for path in paths]
     if (known := _read.get(table)) is None or known[0] != version:
         known = _read[table] = version, _open(table, paths, control)
+        known[1].files = [each[0] for each in version]
     known[1].reader.control = control
     return known[1]
 
@@ -64,9 +68,9 @@ def _open(table: Table, paths: list[str], control: Control) -> ExternalContents:
     return DelimitedContents(table, paths, control)
 
 
-def _version(path: str) -> tuple[object, ...]:
+def _version(path: str) -> tuple[Stamp, int, int]:
     with reading(path):
         status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise unreadable(path, "it is not an ordinary file")
-    return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return Stamp(path, status.st_size, status.st_mtime_ns), status.st_ino, status.st_ctime_ns

@@ -12,7 +12,7 @@ from pxdb.engine.statements.ddl import constraints
 from pxdb.engine.statements.ddl.columns import with_column
 from pxdb.engine.statements.ddl.partitions import declare_partitioning
 from pxdb.engine.statements.ddl.scope import as_created, current, ddl, find, lock, new_name, save, with_storage
-from pxdb.engine.statements.dml.sinks import Writes
+from pxdb.engine.statements.dml.sinks import write
 from pxdb.engine.statements.dml.targets import Target, planned_write
 from pxdb.errors import error, unsupported
 from pxdb.planner.binder import BoundQuery, bind_query
@@ -130,7 +130,7 @@ def create_table(call: Call, statement: syntax.CreateTable) -> int:
     if bound is None:
         return 0
     action = Action("INSERT", queries.Table(statement.name), table.fields, tuple(range(len(table.fields))))
-    return Writes(call, _plan(call, statement, table, bound), [(action, Target(table))]).run().rows
+    return write(call, _plan(call, statement, table, bound), [(action, Target(table))]).rows
 
 
 @plans(syntax.CreateTable)

@@ -17,11 +17,11 @@ from pxdb.sql.syntax import ddl as syntax
 from pxdb.sql.syntax.expressions import Name
 from pxdb.sql.syntax.nodes import Hint, ObjectName
 from pxdb.storage.constraints import duplicate
-from pxdb.storage.extents import Extent
-from pxdb.storage.files import Packer
-from pxdb.storage.indexes import SMALL_EXTENT, indexed_keys, with_runs
+from pxdb.storage.indexes import SMALL_EXTENT, indexed_keys
 from pxdb.storage.keys import Rows, describe
-from pxdb.storage.recipes import Handover, IndexBuild
+from pxdb.storage.rebuilds import IndexBuild
+from pxdb.storage.recipes import Site
+from pxdb.storage.snapshot import TableContents
 from pxdb.types.datatypes import Kind
 
 
@@ -33,25 +33,14 @@ def fill_runs(call: Call, table: Table, job: Job | None = None, rebuilt: Sequenc
         if not extents:
             return table
         job = Job("INDEX BUILD", table.name, None if any(keys - extent.runs.keys() for extent in extents) else 1)
-    transaction, built = call.session.transaction, dict[int, Extent]()
-
-    def build(number: int) -> None:
-        if (new := with_runs(table, extents[number], packer, rebuilt)) is not extents[number]:
-            built[new.id] = new
-
-    def adopt(made: list[Extent]) -> None:
-        old = {extent.id: extent for extent in extents}
-        built.update({new.id: old[new.id].changed(runs=new.runs) for new in made})
-
-    with Packer(transaction.database.path) as packer:
-        handover = Handover(IndexBuild(table, rebuilt), adopt, [contents_of(call, table)])
-        rebuild(call, table, extents, job, build, handover=handover)
-    transaction.change(table, built)
+    transaction = call.session.transaction
+    site = Site(transaction.database.path, [TableContents(contents_of(call, table).table, extents)])
+    transaction.change(table, {new.id: new for new in rebuild(call, job, IndexBuild(table, rebuilt), site)})
     return table
 
 
 def _job(index: Index, hints: Sequence[Hint] = ()) -> Job:
-    return Job(f"INDEX BUILD {'UNIQUE' if index.unique else 'NON UNIQUE'}", index.name, index.degree, hints, True)
+    return Job(f"INDEX BUILD {'UNIQUE' if index.unique else 'NON UNIQUE'}", index.name, index.degree, hints)
 
 
 def check_new_index(call: Call, table: Table, name: str, key: tuple[int, ...], *, unique: bool) -> None:

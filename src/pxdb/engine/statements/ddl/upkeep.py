@@ -18,6 +18,7 @@ from pxdb.engine.statements.ddl.partitions import (
 )
 from pxdb.engine.statements.ddl.rebuilding import Job, rebuild
 from pxdb.engine.statements.ddl.scope import contents_of, current, locked_table, save
+from pxdb.engine.statements.dml.sinks import BulkInsert
 from pxdb.engine.statements.dml.targets import partition_id
 from pxdb.engine.statements.dml.written import check_conditions
 from pxdb.errors import error
@@ -29,6 +30,9 @@ from pxdb.storage.extents import Extent
 from pxdb.storage.files import Packer
 from pxdb.storage.keys import Rows
 from pxdb.storage.partitions import Intervals, Router, ordered
+from pxdb.storage.rebuilds import Move
+from pxdb.storage.snapshot import TableContents
+from pxdb.storage.writer import assign_rowids
 
 
 def named(call: Call, table: Table, reference: PartitionRef) -> Partition:
@@ -55,15 +59,12 @@ def rewrite(call: Call, old: Table, new: Table, partitions: Collection[int] | No
         raise error(30657, f"operation not supported on external organized table {old}")
     transaction = call.session.transaction
     extents = [each for each in contents_of(call, old).extents if partitions is None or each.partition in partitions]
-
-    def copy(order: int) -> None:
-        writer.add(extents[order].read(old.fields), order)
-        writer.end(order)
-
     transaction.change(old, {extent.id: None for extent in extents})
-    with transaction.writer(save(call, new)) as writer:
-        rebuild(call, old, extents, Job("LOAD AS SELECT", new.name, degree), copy, writer.flush)
-        transaction.change(new, {extent.id: extent for extent in writer.finish()})
+    insert = BulkInsert(call, save(call, new))
+    site = insert.site._replace(tables=[TableContents(old, extents)])
+    moved = rebuild(call, Job("LOAD AS SELECT", new.name, degree), Move(insert.insertion), site)
+    assign_rowids(moved, transaction.database.new_rowids)
+    transaction.change(new, {extent.id: extent for extent in moved})
 
 
 def maintain(call: Call, table: Table, action: Node) -> None:

@@ -6,7 +6,7 @@ from pxdb.engine.call import Call
 from pxdb.engine.dispatch import handles, plans
 from pxdb.engine.outcome import Outcome
 from pxdb.engine.planned import Planned
-from pxdb.engine.statements.dml.sinks import Writes
+from pxdb.engine.statements.dml.sinks import write
 from pxdb.engine.statements.dml.targets import find_target, lock_targets, on_table, planned_write
 from pxdb.engine.statements.dml.written import check_in_view, returned
 from pxdb.planner.binder import Context
@@ -66,7 +66,7 @@ def run_dml(call: Call, statement: Statement) -> Outcome:
         lock_targets(call, _references(statement), rows=changes_rows)
         planned, actions = _prepare(call, statement)
         pairs = [(action, find_target(call, action.target)) for action in actions]
-        writes = Writes(call, planned, pairs).run()
+        writes = write(call, planned, pairs)
         clause, (action, target) = getattr(statement, "returning", None), pairs[0]
         check_in_view(call, action.target, target.table, writes.written)
         rows = writes.written or writes.deleted

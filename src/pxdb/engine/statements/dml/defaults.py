@@ -109,10 +109,3 @@ class Default:
         return encoding.concatenate(
             [chunk.vectors[0] for chunk in call.run(planned, is_internal=True).chunks], column.type
         )
-
-    def in_place_of_nulls(self, vector: Vector) -> Vector:
-        if (nulls := encoding.null_rows(vector)) is None:
-            return vector
-        places, count = np.arange(len(vector)), int(np.count_nonzero(nulls))
-        places[nulls] = np.arange(len(vector), len(vector) + count)
-        return encoding.take(encoding.concatenate([vector, self.vector(count)], self._column.type), places)

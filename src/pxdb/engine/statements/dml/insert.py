@@ -147,12 +147,9 @@ def insert(call: Call, statement: dml.Insert) -> Outcome:
             written: Sequence[Rows] = [Rows(extent) for extent in extents]
             check_conditions(call, table, written)
         else:
-            with BulkInsert(call, *target, from_sql=True) as sink:
-                pairs = enumerate(zip(table.fields, zip(*tuples, strict=True), strict=True))
-                sink.add(
-                    {at: encoding.from_scalars(values, column.type) for at, (column, values) in pairs}, len(rows), 0
-                )
-            written = sink.written
+            pairs = enumerate(zip(table.fields, zip(*tuples, strict=True), strict=True))
+            columns = {at: encoding.from_scalars(values, column.type) for at, (column, values) in pairs}
+            written = BulkInsert(call, *target).insert(columns, len(rows))
         check_in_view(call, statement.table, table, written)
         if statement.returning is None:
             return Outcome(len(tuples))
@@ -181,9 +178,7 @@ def insert_many(call: Call, statement: dml.Insert, binds: Sequence[Mapping[str, 
                 columns[position] = fit_vector(
                     bind_vector(binds, name, table.fields[position].type), table, table.fields[position]
                 )
-            with BulkInsert(call, *target, from_sql=True) as sink:
-                sink.add(columns, count, 0)
-            check_in_view(call, statement.table, table, sink.written)
+            check_in_view(call, statement.table, table, BulkInsert(call, *target).insert(columns, count))
     except OperationalError:
         raise
     except DatabaseError:

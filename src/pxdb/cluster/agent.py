@@ -1,0 +1,154 @@
+"""An agent: what stands on a guest for the coordinator's session, carries out its order, and reports."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import Any, cast
+
+from pxdb import running
+from pxdb.cluster.job import Job, Unavailable
+from pxdb.cluster.mirror import Files, described
+from pxdb.cluster.part import Assignment, Order, RemotePipeline, Report, relations_of, run_part, stretch_of
+from pxdb.cluster.span import Span, landed
+from pxdb.operators.context import Execution
+from pxdb.operators.run import Run
+from pxdb.planner.optimizer.instances import on_servers
+from pxdb.px.pool import Request
+from pxdb.px.server import RemoteServer, Team
+from pxdb.runtime.table_queue import HOME, process_label
+from pxdb.state.instance import InstanceState
+from pxdb.state.monitor import Monitor
+from pxdb.state.session import Client, SessionState
+from pxdb.storage.files import DataFile
+from pxdb.storage.recipes import Part, Site
+
+
+class Agent(SessionState):
+    is_agent = True
+
+    def __init__(self, instance: InstanceState, sid: int, serial: int, user: str) -> None:
+        super().__init__(instance, user, Client(None, None, None, None))
+        self.sid, self.serial = sid, serial
+
+    def work(self, job: Job, order: Order, copies: dict[int, Any]) -> Report:
+        """`copies` has the object for each token in the order."""
+        instance, report = self.instance, Report()
+        self._job, self._order, self._copies = job, order, copies
+        self._monitor = self.monitor = Monitor(self, self.user, job.workspace)
+        self._monitor.control = job.control
+        running.CONTROL.set(job.control)
+        running.MEMORY.set(job.workspace)
+        with instance.lock:
+            instance.sessions = [*instance.sessions, self]
+        try:
+            with ExitStack() as self._parts:
+                part = self._load(report) if order.plan is None else self._run_tree(order.plan, report)
+                if part:
+                    self._hand_over(part, report)
+        finally:
+            with instance.lock:
+                instance.sessions = [each for each in instance.sessions if each is not self]
+            del self._job, self._order, self._copies, self._monitor
+        report.bytes_sent = job.bytes_sent
+        return report
+
+    def _start_part(self, assignment: Assignment, span: Span | None) -> Part:
+        recipe, tokens, keys, prefix = assignment
+        tables, services = [self._copies[each] for each in tokens], {key: partial(self._job.ask, key) for key in keys}
+        return self._parts.enter_context(recipe.start(Site(self.instance.directory, tables, services, prefix, span)))
+
+    def _admit(self, tree: int, degree: int, sets: int) -> Team:
+        team = Team(self.instance.pool, self, self._job.control, lambda: None, tree)
+        self._monitor.teams = (team,)
+        return self.instance.pool.admit(team, Request(degree, sets, share=self._job.degree, least=1))
+
+    def _load(self, report: Report) -> Part:
+        """Its share of the files does not depend on how many servers it gets."""
+        from pxdb.storage.external.loading import Loading, most_loaders
+
+        job, instance = self._job, self.instance
+        assert self._order.assignment
+        part = cast(Loading, self._start_part(self._order.assignment, None))
+        team = self._admit(0, min(job.degrees[instance.number], most_loaders(instance.accountant.limit)), 1)
+        with team as servers:
+            if servers is None:
+                raise Unavailable(instance.number, str(team.downgrade_reason), 0)
+            part.run(stretch_of(job), lambda serve: team.run([(each, serve) for each in team.servers]), job.control)
+        report.servers = self._servers(team)
+        return part
+
+    def _run_tree(self, plan: int, report: Report) -> Part | None:
+        job, order, instance, number = self._job, self._order, self.instance, self.instance.number
+        gather, cache = self._copies[plan]
+        tables = (self._copies[token] for token in order.tables)
+        contents = [each.contents(job.control) if isinstance(each, Files) else each for each in tables]
+        span = Span(job, gather, self.waits)
+        part = order.assignment and self._start_part(order.assignment, span)
+        execution = Execution(
+            self,
+            dict(order.parameters),
+            dict(zip(relations_of(gather), contents, strict=True)).__getitem__,
+            cast(Any, None),  # a nested tree is the coordinator's to start
+            job.control,
+            job.workspace,
+            cache,
+            instance.pool.message_bytes,
+            instance.settings["db_cache_size"],
+            writer=part,
+        )
+        self._monitor.pipelines = execution.pipelines
+        team = self._admit(gather.tree, job.degrees[number], gather.server_sets)
+        with team:
+            if not team.servers or team.degree < job.degrees[number]:
+                raise Unavailable(number, str(team.downgrade_reason), team.degree if team.servers else 0)
+            team.requested_degree, team.remote_degree = span.degree, span.degree - team.degree
+            filters = {filter_id: landed(each, job.workspace) for filter_id, each in order.filters.items()}
+            run = replace(Run.of(execution), span=span, filters=filters).on_servers(team, 0, gather.tree)
+            report.forms, held = run_part(run, span, gather, [gather.columns[place] for place in order.columns])
+        chunks, held = [(each.place, each.chunk) for each in held], []
+        job.deliver_chunks(HOME, "result", chunks, self.waits)
+
+        zero, places = self._monitor.started, {node: place for place, node in enumerate(on_servers(gather))}
+        report.pipelines = [
+            RemotePipeline(
+                process_label(number, each.server.name),
+                [places.get(node) for node in each.nodes],
+                list(each.output_rows),
+                each.started - zero,
+                (each.ended or perf_counter()) - zero,
+                each.adaptation,
+                each.input_rows,
+            )
+            for each in execution.pipelines
+        ]
+        report.granule_digest, report.queues = span.granule_digest.intdigest(), execution.queue_statistics
+        report.servers = self._servers(team)
+        for server in team.servers:
+            for end in execution.queue_statistics:
+                if end.process == server.name:
+                    server.messages_sent += end.messages * (end.role == "Producer")
+                    server.messages_received += end.messages * (end.role == "Consumer")
+        return part
+
+    def _servers(self, team: Team) -> list[RemoteServer]:
+        job, number, zero, servers = self._job, self.instance.number, self._monitor.started, []
+        for place, (server, seconds) in enumerate(zip(team.servers, team.cpu_seconds, strict=True)):
+            spans = [
+                (event, since - zero, until - zero) for event, since, until in job.control.spans.get(server.waits, ())
+            ]
+            server_set, at = divmod(place, team.degree)
+            label = process_label(number, server.name)
+            servers.append(RemoteServer(number, label, server.sid, server_set + 1, job.first + at + 1, seconds, spans))
+        return servers
+
+    def _hand_over(self, part: Part, report: Report) -> None:
+        """From here on, it is for the coordinator to keep the files or remove them."""
+        self._job.control.check()
+        for store in {store for extent, _ in part.made if extent for store in extent.stores()}:
+            if isinstance(store, DataFile):
+                store.listed = True
+        report.made = [(described(extent) if extent else None, note) for extent, note in part.made]
+        report.rows_written = part.rows
