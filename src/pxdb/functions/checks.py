@@ -1,9 +1,11 @@
 """Functions by which the binder raises an error only for a row that reaches it."""
 
+import ctypes
+
 from pxdb.errors import Error, error
 from pxdb.functions.registry import ANY, Argument, Call, Nulls, literal, scalar
 from pxdb.jit.emitter import Emitter
-from pxdb.runtime.conversions import whole
+from pxdb.runtime import strings
 from pxdb.runtime.datum import Datum
 from pxdb.types.datatypes import BOOLEAN, NUMBER, VARCHAR2, DataType
 
@@ -24,8 +26,21 @@ def fail_if(code: Emitter, call: Call, value: Datum, condition: Datum, *_: Datum
 
 
 # It fails for all rows or for none, so it may move as freely as the constant that it stands for.
-@scalar("SINGLE ROW", takes=(ANY, NUMBER), returns=_type_of_first, nulls=Nulls.HANDLED)
-def single_row(code: Emitter, call: Call, value: Datum, rows: Datum) -> Datum:
-    """The value of a subquery that gave so many rows."""
-    code.fail_if(whole(code, rows, 2) > 1, too_many_rows)
+@scalar("SINGLE ROW", takes=(ANY, VARCHAR2), returns=_type_of_first, nulls=Nulls.HANDLED)
+def single_row(code: Emitter, call: Call, value: Datum, failure: Datum) -> Datum:
+    """The value of a subquery that has run, unless it left an error behind."""
+    address, size = strings.span(failure)
+    code.fail_if(size > 0, _from_text, address, size)
     return value
+
+
+def as_text(failure: Error) -> str:
+    """An error as a parameter's value. The server that raises it again adds its own ORA-12801."""
+    if failure.code == 12801 and isinstance(failure.__cause__, Error):
+        failure = failure.__cause__
+    return f"{failure.code} {failure.message}"
+
+
+def _from_text(address: int, size: int) -> Error:
+    code, _, message = ctypes.string_at(address, size).decode().partition(" ")
+    return error(int(code), message)

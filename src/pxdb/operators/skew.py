@@ -14,7 +14,6 @@ from operator import or_
 import numpy as np
 
 from pxdb.errors import DataError
-from pxdb.immutable import immutable
 from pxdb.jit.values import Value
 from pxdb.operators.batch import Row
 from pxdb.operators.context import Adaptation
@@ -27,12 +26,12 @@ from pxdb.operators.prepare import prepare
 from pxdb.operators.run import Run
 from pxdb.operators.store import ByHash, RecordSink, read_back, rows_in
 from pxdb.operators.stream import Count, Stream
-from pxdb.planner.expressions import Expr, columns_of, substitute
+from pxdb.planner.expressions import Expr, Variadic, columns_of, substitute
 from pxdb.planner.plan import Exchange, Join, Plan, Project, Scan
 from pxdb.runtime.blocks import EXTRA
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.keys import hash_keys
-from pxdb.types.datatypes import NUMBER, DataType
+from pxdb.types.datatypes import NUMBER
 from pxdb.types.encoding import concatenate, take, to_scalars
 from pxdb.types.forms import Fixed
 
@@ -45,24 +44,11 @@ def _fingerprint(hashed: Value) -> Value:
     return hashed.shift_right(2)
 
 
-@immutable(eq=False)
-class _Fingerprint(Special):
-    keys: tuple[Expr, ...]
-    type: DataType = NUMBER
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.keys
-
-    def with_children(self, children: tuple[Expr, ...]) -> Expr:
-        return _Fingerprint(children)
-
-    @property
-    def identity(self) -> tuple[object, ...]:
-        return self.keys
+class _Fingerprint(Variadic, Special):
+    type = NUMBER
 
     def emit(self, row: Row) -> Datum:
-        hashed = hash_keys(row.code, [row.value(key) for key in self.keys], portable=True)
+        hashed = hash_keys(row.code, [row.value(key) for key in self.terms], portable=True)
         return Datum(Fixed(0, 1 << 62), _fingerprint(hashed))
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from pxdb.errors import Error, InternalError, OperationalError
+from pxdb.functions.checks import as_text, too_many_rows
 from pxdb.operators.dispatch import Needed, open_plan, operator
 from pxdb.operators.execute import result_of
 from pxdb.operators.run import Run
@@ -13,11 +15,21 @@ from pxdb.types.encoding import to_scalars
 
 @operator(Let, counted=False)
 def open_let(run: Run, let: Let, needed: Needed) -> Stream:
-    result = result_of(run, let.value)
-    if let.count:
-        run.execution.parameters[let.count.name] = min(result.rows, 2)
-    value = to_scalars(result.chunks[0].vectors[0].slice(0, 1), let.parameter.type)[0] if result.chunks else None
-    run.execution.parameters[let.parameter.name] = value
+    parameters, value, failure = run.execution.parameters, None, None
+    try:
+        result = result_of(run, let.value)
+        if result.rows > 1 and let.failure:
+            raise too_many_rows()
+        if result.chunks:
+            (value,) = to_scalars(result.chunks[0].vectors[0].slice(0, 1), let.parameter.type)
+    except Error as cause:
+        if not let.failure or isinstance(cause, OperationalError | InternalError):
+            raise
+        run.execution.control.recover()
+        failure = as_text(cause)
+    parameters[let.parameter.name] = value
+    if let.failure:
+        parameters[let.failure.name] = failure
     return open_plan(run, let.child, needed)
 
 

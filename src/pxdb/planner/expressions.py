@@ -124,11 +124,10 @@ class Call(Expr):
 
 
 @immutable(eq=False)
-class Junction(Expr):
-    """AND or OR. A term raises no error for a row that an earlier term has decided."""
+class Variadic(Expr):
+    """An expression that is settled by its class and its terms."""
 
     terms: tuple[Expr, ...]
-    type: DataType = BOOLEAN
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -140,6 +139,12 @@ class Junction(Expr):
     @property
     def identity(self) -> tuple[object, ...]:
         return self.terms
+
+
+class Junction(Variadic):
+    """AND or OR. A term raises no error for a row that an earlier term has decided."""
+
+    type = BOOLEAN
 
 
 class And(Junction):

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from pxdb.errors import OperationalError
+
 WORK = ""  # in place of a wait event
 MOST_SPANS = 256
 
@@ -40,6 +42,7 @@ class Control:
 
     def __init__(self) -> None:
         self.failure: BaseException | None = None
+        self._interruption: BaseException | None = None  # a cancel, say, even if another failure came first
         self._flag = ctypes.c_int64()
         self._lock = threading.Lock()
         self._waited_on: list[threading.Condition] = []
@@ -54,11 +57,20 @@ class Control:
         with self._lock:
             if self.failure is None:
                 self.failure = failure
+            elif isinstance(failure, OperationalError | KeyboardInterrupt):
+                self._interruption = failure
             self._flag.value = 1
             conditions = list(self._waited_on)
         for condition in conditions:
             with condition:
                 condition.notify_all()
+
+    def recover(self) -> None:
+        """Let the statement go on after a failure that it has dealt with, once all its threads have stopped."""
+        with self._lock:
+            self.failure = self._interruption
+            self._flag.value = self.failure is not None
+        self.check()
 
     def check(self) -> None:
         if self.failure is not None:

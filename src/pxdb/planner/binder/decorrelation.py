@@ -48,10 +48,14 @@ def dependent_join(
     if isinstance(right, Project) and (kind in _TESTS or _must_follow_join(plans.expressions(right), outer)):
         return _join_then_project(kind, left, right, conditions, mark)
     right = plans.transformed(right, lambda node: _numbered(node, outer))
+    # A left row that fails these asks nothing of the right side.
+    asking = [each for each in conditions if each.columns.issubset(left.columns) and not each.is_volatile]
     if pulled := _pull(right, outer):
-        return Join(kind, left, pulled[0], conditions=(*pulled[1], *conditions), mark=mark)
+        return Join(
+            kind, left, pulled[0], conditions=tuple(dict.fromkeys((*asking, *pulled[1], *conditions))), mark=mark
+        )
     shared = Shared(left, repeat=plans.is_repeatable(left))
-    right, domain = _Domain(shared, plans.in_order(outer)).push(right)
+    right, domain = _Domain(shared, plans.in_order(outer), asking).push(right)
     join = Join(kind, shared.rows, right, tuple(domain.items()), tuple(conditions), mark, nulls_match=True)
     return shared.around(join)
 
@@ -198,13 +202,15 @@ def _pull_through_join(join: Join, outer: frozenset[Column]) -> _Pulled | None:
 class _Domain:
     """Rewrites a plan to give its rows for every value of the outer columns, each row tagged with that value."""
 
-    def __init__(self, source: Shared, outer: tuple[Column, ...]) -> None:
+    def __init__(self, source: Shared, outer: tuple[Column, ...], asking: Sequence[Expr]) -> None:
         self.source = source
         self.outer = outer
+        self.asking = asking  # what a row of the source must pass
         self.tagged: dict[str, Renaming] = {}  # the temporary tables whose rows now have tags
 
     def values(self) -> tuple[Plan, Renaming]:
         rows, columns = self.source.again()
+        rows = filtered(rows, [substitute(each, columns) for each in self.asking])
         tags = plans.renaming(self.outer)
         return Group(rows, tuple((tag, columns[column]) for column, tag in tags.items())), tags
 

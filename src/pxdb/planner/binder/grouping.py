@@ -96,10 +96,10 @@ class Groups:
         return expr.with_children(tuple(map(rule, expr.children)))
 
     def _grouping_id(self, expr: GroupingId) -> Expr:
-        if not all(key in self._keys for key in expr.keys):
+        if not all(key in self._keys for key in expr.terms):
             raise error(979, "not a GROUP BY expression: GROUPING takes only expressions of the GROUP BY clause")
-        if expr.keys:
-            values = [sum((key not in each) << bit for bit, key in enumerate(expr.keys[::-1])) for each in self._sets]
+        if expr.terms:
+            values = [sum((key not in each) << bit for bit, key in enumerate(expr.terms[::-1])) for each in self._sets]
         else:
             sets = [set(each) for each in self._sets]
             values = [sets[:place].count(each) for place, each in enumerate(sets)]

@@ -11,11 +11,11 @@ from pxdb.planner.binder.placeholders import Once, Subquery, Windowed, contains,
 from pxdb.planner.binder.quantifiers import join_test
 from pxdb.planner.binder.scope import Statement
 from pxdb.planner.binder.windows import compute_windows
-from pxdb.planner.expressions import Call, Case, Column, Expr, Literal, conjuncts, substitute
+from pxdb.planner.expressions import And, Call, Case, Column, Expr, Literal, Or, conjuncts, substitute
 from pxdb.planner.plan import Filter, JoinKind, Limit, Plan, Project, Sort
 from pxdb.types.datatypes import BOOLEAN
 
-Guards = tuple[tuple[Expr, bool], ...]  # the CASE conditions on the way to an expression, and whether each held
+Guards = tuple[tuple[Expr, bool], ...]  # the conditions on the way to an expression, and whether each held
 
 
 def lift(statement: Statement, plan: Plan, exprs: Iterable[Expr]) -> tuple[Plan, list[Expr]]:
@@ -68,7 +68,7 @@ class Lifter:
             for depth in range(len(guards) + 1):
                 if found := self._lifted.get((expr, positive, guards[:depth])):
                     return found
-            guards = guards if isinstance(expr, Subquery) else ()
+            guards = guards if guards and isinstance(expr, Subquery) and self._can_fail(expr) else ()
             found = self._lifted[expr, positive, guards] = self._attach(expr, positive, guards)
             return found
         if isinstance(expr, Case):
@@ -78,9 +78,19 @@ class Lifter:
                 branches.append((test, self._lift(result, True, (*guards, (test, True)))))
                 guards = (*guards, (test, False))
             return Case(tuple(branches), self._lift(expr.otherwise, True, guards), expr.type)
+        if isinstance(expr, Or) or (isinstance(expr, And) and positive):
+            terms = []
+            for term in expr.children:
+                terms.append(self._lift(term, positive, guards))
+                guards = (*guards, (terms[-1], isinstance(expr, And)))
+            return expr.with_children(tuple(terms))
         positive = positive != _is_call(expr, "NOT")
         children = [self._lift(child, positive or child.type != BOOLEAN, guards) for child in expr.children]
         return expr.with_children(tuple(children))
+
+    def _can_fail(self, subquery: Subquery) -> bool:
+        may_have_many = subquery.type != BOOLEAN and not _has_at_most_one_row(subquery.plan)
+        return may_have_many or self.statement.can_fail(subquery.plan)
 
     def _with_lifted_children(self, subquery: Subquery) -> Subquery:
         lifted = subquery.with_children(tuple(map(self._lift, subquery.children)))
@@ -95,7 +105,7 @@ class Lifter:
         expr = self._with_lifted_children(expr)
         if expr.type != BOOLEAN:
             return self._join_value(expr, guards)
-        return any_of(self._join_test(expr, JoinKind.MARK, positive))
+        return any_of(self._join_test(expr, JoinKind.MARK, positive, guards))
 
     def _instance(self, subquery: Subquery) -> tuple[Plan, Sequence[Expr]]:
         """A subquery's plan and tests, reading this plan's columns."""
@@ -111,25 +121,27 @@ class Lifter:
 
     def _join_value(self, subquery: Subquery, guards: Guards) -> Expr:
         plan, _ = self._instance(subquery)
-        if guards and isinstance(plan, Project) and plans.has_one_row(plan.child):
-            value = plan.assignments[0][1]
-            if not isinstance(value, Column):  # it may fail, so it stays under its CASE
-                self.plan = dependent_join(JoinKind.LEFT, self.plan, plan.child)
-                return value
         single = _has_at_most_one_row(plan)
         if not plans.free_columns(plan):
             return self.statement.parameter_for(plan, single)
-        # Only a row that reaches the subquery may fail on its second row.
-        guards = () if single else tuple(guard for guard in guards if not contains((Windowed, Subquery), guard[:1]))
-        conditions = [call("=", case([(test, number(1))], number(0)), number(int(held))) for test, held in guards]
-        self.plan = dependent_join(JoinKind.LEFT if single else JoinKind.SINGLE, self.plan, plan, conditions)
+        row = plan.child if isinstance(plan, Project) and plans.has_one_row(plan.child) else None
+        if guards and isinstance(plan, Project) and row and not self.statement.can_fail(row):
+            self.plan = dependent_join(JoinKind.LEFT, self.plan, row)
+            return plan.assignments[0][1]  # only this can fail, so it stays under its guards
+        self.plan = dependent_join(JoinKind.LEFT if single else JoinKind.SINGLE, self.plan, plan, _reached(guards))
         return plan.columns[0]
 
-    def _join_test(self, subquery: Subquery, kind: JoinKind, positive: bool) -> list[Column]:
+    def _join_test(self, subquery: Subquery, kind: JoinKind, positive: bool, guards: Guards = ()) -> list[Column]:
         """For MARK, the columns of which any is true where the subquery passes."""
         plan, tests = self._instance(subquery)
-        self.plan, marks = join_test(self.statement, kind, self.plan, plan, tests, positive)
+        self.plan, marks = join_test(self.statement, kind, self.plan, plan, tests, positive, _reached(guards))
         return marks
+
+
+def _reached(guards: Guards) -> list[Expr]:
+    """Join conditions that keep a subquery from failing for a row that does not reach it."""
+    usable = (guard for guard in guards if not guard[0].is_volatile and not contains((Windowed, Subquery), guard[:1]))
+    return [test if held else call("=", case([(test, number(1))], number(0)), number(0)) for test, held in usable]
 
 
 def _is_call(expr: Expr, name: str) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from pxdb.immutable import immutable
-from pxdb.planner.expressions import Aggregate, Column, Expr, SortKey, walk
+from pxdb.planner.expressions import Aggregate, Column, Expr, SortKey, Variadic, walk
 from pxdb.planner.plan import Plan
 from pxdb.planner.plan_windows import Analytic
 from pxdb.types.datatypes import NUMBER, DataType
@@ -111,23 +111,10 @@ class Windowed(Expr):
         return self.function, self.partition, self.order, self.per_group, self.percentile
 
 
-@immutable(eq=False)
-class GroupingId(Expr):
-    """A bit for each key, set where the row's grouping set leaves that key out. With no keys, GROUP_ID()."""
+class GroupingId(Variadic):
+    """A bit for each term, set where the row's grouping set leaves that key out. With no terms, GROUP_ID()."""
 
-    keys: tuple[Expr, ...]
-    type: DataType = NUMBER
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.keys
-
-    def with_children(self, children: tuple[Expr, ...]) -> Expr:
-        return GroupingId(children)
-
-    @property
-    def identity(self) -> tuple[object, ...]:
-        return self.keys
+    type = NUMBER
 
 
 def once(expr: Expr) -> Expr:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pxdb.functions.resolution import aggregate_named
 from pxdb.planner.binder.formulas import as_key
-from pxdb.planner.expressions import Aggregate, Column, Expr, SortKey, conjuncts, substitute
+from pxdb.planner.expressions import Aggregate, Call, Column, Expr, SortKey, conjuncts, is_fallible, substitute, walk
 from pxdb.planner.plan import Filter, Group, Join, JoinKind, Limit, Plan, Project, Scan, Series, Sort, TempScan, With
 from pxdb.planner.plan_recursion import Recursion
 from pxdb.planner.plan_windows import Analytic
@@ -211,6 +211,16 @@ def is_repeatable(plan: Plan) -> bool:
         and not any(expr.is_volatile for expr in expressions(node))
         for node in plan.walk()
     )
+
+
+def can_fail(node: Plan) -> bool:
+    """Whether some data would make this one node raise an error."""
+    if isinstance(node, Recursion) or (isinstance(node, Join) and node.kind is JoinKind.SINGLE):
+        return True
+    if isinstance(node, Group) and any(each.function.name == "LISTAGG" for _, each in node.aggregates):
+        return True
+    parts = (part for expr in expressions(node) for part in walk(expr) if isinstance(part, Call))
+    return any(is_fallible(part) or part.function.name == "SINGLE ROW" for part in parts)
 
 
 def is_stored(relation: object) -> bool:

@@ -16,11 +16,18 @@ _DECIDING = {"<": ("MAX",), "<=": ("MAX",), ">": ("MIN",), ">=": ("MIN",), "<>":
 
 
 def join_test(
-    statement: Statement, kind: JoinKind, left: Plan, right: Plan, tests: Sequence[Expr], positive: bool
+    statement: Statement,
+    kind: JoinKind,
+    left: Plan,
+    right: Plan,
+    tests: Sequence[Expr],
+    positive: bool,
+    reached: Sequence[Expr],
 ) -> tuple[Plan, list[Column]]:
     """A SEMI, ANTI or MARK join on whether a row of `right` passes the tests. Unless `positive`, unknown passes.
 
-    For MARK, it has passed where any of the columns returned is true.
+    For MARK, it has passed where any of the columns returned is true. The outcome matters only for the left rows
+    that pass `reached`.
     """
     right = right if tests else _without_needless_work(right)
     operators = [test.function.name if isinstance(test, Call) else "" for test in tests]
@@ -36,7 +43,8 @@ def join_test(
                 return _join_row_test(statement, kind, left, right, tests)
             value, member = tests[0].children
             return Join(kind, left, right, ((value, member),), mark=mark, null_aware=True), marks
-    return dependent_join(kind, left, right, tests if positive else list(map(not_false, tests)), mark), marks
+        reached = ()
+    return dependent_join(kind, left, right, [*reached, *(tests if positive else map(not_false, tests))], mark), marks
 
 
 def _mark(kind: JoinKind) -> Column | None:

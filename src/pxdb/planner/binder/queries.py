@@ -54,6 +54,8 @@ def _sort_expressions(query: syntax.Query, selection: Selection, scope: Scope) -
 
 
 def _named_query(item: syntax.WithItem, scope: Scope) -> NamedQuery:
+    statement = scope.statement
+    beside, statement.chained_blocks = statement.chained_blocks, 0
     if reads_itself(item):
         selection = bind_recursive(item, scope)
     else:
@@ -61,12 +63,18 @@ def _named_query(item: syntax.WithItem, scope: Scope) -> NamedQuery:
         if item.columns and len(item.columns) != len(selection.names):
             raise error(32038, f"number of column names of {item.name} does not match its select list", item.position)
         selection = selection._replace(names=item.columns or selection.names)
+    chained_blocks, statement.chained_blocks = statement.chained_blocks, beside
     body = item.query.body
     hints = {hint.name for hint in body.hints} if isinstance(body, syntax.Select) else set()
-    if "INLINE" in hints or plans.free_columns(selection.plan):
-        return lambda: selection._replace(plan=plans.copied(selection.plan)[0])
-    name = scope.statement.store(selection.plan, materialize="MATERIALIZE" in hints)
-    return lambda: selection._replace(plan=plans.reader(name, selection.plan.columns)[0])
+    is_copied = "INLINE" in hints or plans.free_columns(selection.plan)
+    name = None if is_copied else statement.store(selection.plan, materialize="MATERIALIZE" in hints)
+
+    def read() -> Selection:
+        statement.chained_blocks = max(statement.chained_blocks, chained_blocks)
+        plan, _ = plans.reader(name, selection.plan.columns) if name else plans.copied(selection.plan)
+        return selection._replace(plan=plan)
+
+    return read
 
 
 def _set_operation(node: syntax.SetOperation, scope: Scope) -> Selection:

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from pxdb.errors import error
 from pxdb.planner.binder.context import Context, QueryBlock
 from pxdb.planner.binder.formulas import call
-from pxdb.planner.binder.plans import temporary_name
+from pxdb.planner.binder.plans import can_fail, temporary_name
 from pxdb.planner.expressions import Column, Expr, Parameter
-from pxdb.planner.plan import Plan
+from pxdb.planner.plan import Plan, TempScan
 from pxdb.sql.syntax.expressions import Name, Window
 from pxdb.sql.syntax.nodes import Node, walk
 from pxdb.sql.syntax.queries import Query
-from pxdb.types.datatypes import NUMBER
+from pxdb.types.datatypes import NUMBER, VARCHAR2
 
 if TYPE_CHECKING:
     from pxdb.planner.binder.hierarchy import Hierarchy
+
+_MOST_CHAINED_BLOCKS = 250
+_USUAL_CHAINED_BLOCKS = 25  # Python's default recursion limit has room for these
+_FRAMES_PER_BLOCK = 40
 
 
 class Entry(NamedTuple):
@@ -55,7 +61,7 @@ class Stored(NamedTuple):
     name: str | Parameter
     plan: Plan
     materialize: bool = False
-    row_count: Parameter | None = None  # of a subquery
+    failure: Parameter | None = None  # of a subquery
 
 
 NamedQuery = Callable[[], Selection]  # gives a new reader of a WITH item
@@ -72,6 +78,19 @@ class Statement:
     outer_aggregates: dict[Column, Expr] = field(default_factory=dict)
     accepting_aggregates: bool = False  # whether the clause that holds the current subquery allows them
     attached: set[Plan] = field(default_factory=set)  # the subquery plans that are in use already
+    open_blocks: int = 0
+    chained_blocks: int = 0  # the longest chain that the current block reads, each block of which reads the next
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        """Around the binding of a query block."""
+        beside, self.chained_blocks = self.chained_blocks, 0
+        self.open_blocks += 1
+        _make_room(self.open_blocks)
+        yield
+        self.open_blocks -= 1
+        _make_room(self.chained_blocks + 1)
+        self.chained_blocks = max(beside, self.chained_blocks + 1)
 
     def store(self, plan: Plan, materialize: bool = False) -> str:
         """The name by which TempScans read an uncorrelated plan."""
@@ -79,11 +98,30 @@ class Statement:
         return name
 
     def parameter_for(self, value: Plan, single: bool = True) -> Expr:
-        """The value of an uncorrelated plan. Unless `single`, it may have several rows, and then fails if read."""
+        """The value of an uncorrelated plan. Its errors, a second row among them, are raised only when it is read."""
         parameter = Parameter(f"SUBQUERY${len(self.stored) + 1}", value.columns[0].type)
-        count = None if single else Parameter(f"{parameter.name}$ROWS", NUMBER)
-        self.stored.append(Stored(parameter, value, row_count=count))
-        return call("SINGLE ROW", parameter, count) if count else parameter
+        failure = None if single and not self.can_fail(value) else Parameter(f"{parameter.name}$ERROR", VARCHAR2)
+        self.stored.append(Stored(parameter, value, failure=failure))
+        return call("SINGLE ROW", parameter, failure) if failure else parameter
+
+    def can_fail(self, plan: Plan) -> bool:
+        """Whether some data would make a plan, or a WITH item that it reads, raise an error."""
+        read = set[str]()
+        for name, definition, *_ in (("", plan), *reversed(self.stored)):
+            if definition is plan or name in read:
+                if any(map(can_fail, definition.walk())):
+                    return True
+                read.update(node.name for node in definition.walk() if isinstance(node, TempScan))
+        return False
+
+
+def _make_room(blocks: int) -> None:
+    """Plans are walked by recursion. Python has one limit for all threads, so it cannot be lowered again afterwards."""
+    if blocks > _MOST_CHAINED_BLOCKS:
+        problem = f"more than {_MOST_CHAINED_BLOCKS} query blocks each read the one before"
+        raise error(913, f"the statement is nested too deeply: {problem}; store a step's rows in a table")
+    if blocks > _USUAL_CHAINED_BLOCKS:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), blocks * _FRAMES_PER_BLOCK))
 
 
 @dataclass

@@ -29,7 +29,8 @@ from pxdb.types.datatypes import NUMBER, Kind
 
 def bind_select(select: syntax.Select, around: Scope, query: syntax.Query | None = None) -> Selection:
     """`query` holds the ORDER BY and FETCH clauses, which can read the block's columns."""
-    return _Block(select, around, query or syntax.Query(select)).bind()
+    with around.statement.block():
+        return _Block(select, around, query or syntax.Query(select)).bind()
 
 
 class _Block:
@@ -157,7 +158,7 @@ class _Block:
     ) -> tuple[Plan, list[Expr]]:
         select = self.select
         if select.group_by == () and (misplaced := next(find(GroupingId, exprs + having), None)):
-            raise error(30481 if misplaced.keys else 30488, "GROUPING function only supported with GROUP BY")
+            raise error(30481 if misplaced.terms else 30488, "GROUPING function only supported with GROUP BY")
         if any(isinstance(once.key, tuple) for once in find(Once, exprs)):
             raise error(2287, "sequence number not allowed here, beside an aggregate", select.position)
         nested = _has_nested_aggregates(exprs)

@@ -20,7 +20,7 @@ def bind_query(query: Query, context: Context) -> BoundQuery:
     selection = bind_selection(query, Scope(statement, reads_rowid=mentions_rowid(query), allows_sequences=True))
     plan = _with_stored(selection.plan, statement)
     nodes = list(plan.walk())
-    computed = {each for node in nodes if isinstance(node, Let) for each in (node.parameter, node.count)}
+    computed = {each for node in nodes if isinstance(node, Let) for each in (node.parameter, node.failure)}
     return BoundQuery(
         plan,
         selection.names,
@@ -45,9 +45,9 @@ def bind_expression(node: Expression, context: Context, columns: Mapping[str, Ex
 
 def _with_stored(plan: Plan, statement: Statement) -> Plan:
     """Put what runs first around the plan. A WITH item that is read once takes the place of its reader."""
-    for name, definition, materialize, count in reversed(statement.stored):
+    for name, definition, materialize, failure in reversed(statement.stored):
         if isinstance(name, Parameter):
-            plan = Let(name, definition, plan, count) if name in _parameters(plan) else plan
+            plan = Let(name, definition, plan, failure) if name in _parameters(plan) else plan
             continue
         readers = sum(isinstance(node, TempScan) and node.name == name for node in plan.walk())
         if readers > 1 or (readers and materialize):
