@@ -48,7 +48,13 @@ async function main() {
   assert.ok((await rows("select c, n from t where n = 1", [], asText))[0][0] === long);
 
   await assert.rejects(con.execute("select 1, nothing from dual"), { errorNum: 904, offset: 10 });
-  await assert.rejects(con.execute("begin :1 := :2; end;", [out(oracledb.CURSOR), "x".repeat(30000)]), { errorNum: 3001 });
+  const opening = "begin open :1 for select level, to_clob('a') from dual connect by level <= 300; end;";
+  const [opened] = (await con.execute(opening, [out(oracledb.CURSOR)])).outBinds;
+  const fetched = await opened.getRows();
+  assert.deepEqual([fetched.length, fetched[299]], [300, [300, "a"]]);
+  await opened.close();
+  const misplaced = con.execute("select :1, :2 from dual", [out(oracledb.CURSOR), "x".repeat(30000)]);
+  await assert.rejects(misplaced, { errorNum: 3001 });
   const sleep = "begin dbms_session.sleep(600); end;";
   setTimeout(() => con.break(), 200);
   await assert.rejects(con.execute(sleep), { errorNum: 1013 });

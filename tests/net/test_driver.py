@@ -143,6 +143,28 @@ def test_out_binds_and_returning(cur):
     assert ids.values == [2, 4, 6]
 
 
+def test_ref_cursors(remote, cur):
+    rows = "select level, to_clob('row ' || level) from dual connect by level <= :n"
+    variable, direct = cur.var(oracledb.DB_TYPE_CURSOR), remote.cursor()
+    for n in (0, 3, 500):
+        cur.execute(f"begin open :a for {rows}; open :b for {rows}; end;", a=variable, b=direct, n=n)
+        for opened in variable.getvalue(), direct:
+            assert opened.fetchall() == [(i, f"row {i}") for i in range(1, max(n, 1) + 1)]
+    begun = "declare c sys_refcursor; n number; begin open c for select level from dual connect by level <= 3;"
+    cur.execute(f"{begun} fetch c into n; :rest := c; end;", [direct])
+    assert direct.fetchall() == [(2,), (3,)]
+    for _ in range(1100):  # more than may be open at once
+        with remote.cursor() as each:
+            cur.execute("begin open :c for select 1 from dual; end;", [each])
+
+
+def test_executemany_gives_each_bind_its_own_type(cur):
+    cur.execute("create table t as select level n, date '2026-01-01' d, rpad('-', 9) s from dual connect by level < 99")
+    rows = [(f"row {n}", datetime(2026, 1, 1) + timedelta(n), n) for n in range(1, 99)]
+    cur.executemany("update t set s = :1, d = :2 where n = :3", rows)
+    assert cur.execute("select s, d, n from t order by n").fetchall() == rows
+
+
 def test_dbms_output(cur):
     cur.callproc("dbms_output.enable")
     cur.execute("begin for i in 1 .. 3 loop dbms_output.put_line('line ' || i); end loop; end;")
@@ -179,7 +201,7 @@ def test_errors_have_codes_and_offsets(cur):
             cur.execute(text, binds)
         assert (raised.value.args[0].code, raised.value.args[0].offset) == (code, offset)
     with pytest.raises(oracledb.DatabaseError, match="ORA-03001"):
-        cur.execute("begin :1 := :2; end;", [cur.var(oracledb.CURSOR), "several packets" * 2000])
+        cur.execute("select :1, :2 from dual", [cur.var(oracledb.CURSOR), "several packets" * 2000])
     assert cur.execute("select 1 from dual").fetchall() == [(1,)]
 
 

@@ -24,6 +24,12 @@ SCRIPTS["types"] = """
         7);
     select a, b, c, d, e, f, g, h, i, cast(j as timestamp) j, k, l, m from t;
 """
+SCRIPTS["cursors"] = """
+    variable rows refcursor
+    exec open :rows for select level / 4 n, to_clob('c' || level) c from dual connect by level <= 3000
+    print rows
+    print rows
+"""
 
 
 @pytest.mark.parametrize("name", SCRIPTS)

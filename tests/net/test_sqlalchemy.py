@@ -11,12 +11,12 @@ from sqlalchemy import orm
 from sqlalchemy.dialects import oracle
 
 
-@pytest.fixture(params=["remote", "embedded"])
+@pytest.fixture(params=["oracle+oracledb", "embedded"])
 def engine(request, db):
     url = f"pxdb:///{db}"
-    if request.param == "remote":
+    if request.param != "embedded":
         server = request.getfixturevalue("server")
-        url = f"oracle+oracledb://pxdb:{server.password}@127.0.0.1:{server.port}/?service_name=pxdb"
+        url = f"{request.param}://pxdb:{server.password}@127.0.0.1:{server.port}/?service_name=pxdb"
     engine = sa.create_engine(url)
     yield engine
     engine.dispose()
@@ -108,10 +108,12 @@ def test_types(engine):
             assert [(type(each), each) for each in row] == [(type(each), each) for each in values.values()]
 
 
+@pytest.mark.parametrize("engine", ["oracle+oracledb", "pxdb+oracledb", "embedded"], indirect=True)
 def test_pandas_and_polars(engine):
     frame = pd.DataFrame({"n": range(100), "s": ["é", None] * 50, "x": [0.5, 1.25] * 50})
     frame["d"] = pd.Timestamp("2026-01-02 03:04:05")
-    floats = None if engine.driver == "pxdb" else {"x": sa.Double}  # the stock dialect refuses pandas' own choice
+    is_stock = engine.url.drivername == "oracle+oracledb"  # which refuses pandas' own choice
+    floats = {"x": sa.Double} if is_stock else None
     for _ in range(2):
         frame.to_sql("t", engine, index=False, dtype=floats, if_exists="replace")
     query = "select * from t order by n"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from pxdb.catalog.objects import Field
     from pxdb.dbapi.connection import Connection
-    from pxdb.dbapi.values import Rows
+    from pxdb.dbapi.rows import Rows
 
 Parameters: TypeAlias = Mapping[Any, Any] | Sequence[Any]
 
@@ -89,7 +89,7 @@ class Cursor:
             if self.connection.autocommit:
                 session.commit()
         else:
-            self._columns, self._rows = outcome.columns, _values().Rows(outcome.columns, outcome.result, outcome.stream)
+            self._columns, self._rows = outcome.columns, _values().rows_of(outcome)
         return self
 
     def executemany(self, statement: str | None, parameters: Iterable[Parameters] | int) -> None:
@@ -167,13 +167,7 @@ class Cursor:
         """Required by PEP 249. Values are never cut short."""
 
     def fetchone(self) -> Any:
-        rows = self._open_rows()
-        if rows.place == len(rows.converted) and not rows.refill():
-            return None
-        row = rows.converted[rows.place]
-        rows.place += 1
-        self.rowcount += 1
-        return self.rowfactory(*row) if self.rowfactory else row
+        return next(self, None)
 
     def fetchmany(self, size: int | None = None) -> list[Any]:
         return self._fetch(max(self.arraysize if size is None else size, 0))
@@ -208,7 +202,10 @@ class Cursor:
         rows = self._open_rows()
         if rows.place == len(rows.converted) and not rows.refill():
             raise StopIteration
-        return self.fetchone()
+        row = rows.converted[rows.place]
+        rows.place += 1
+        self.rowcount += 1
+        return self.rowfactory(*row) if self.rowfactory else row
 
     def __enter__(self) -> Self:
         return self

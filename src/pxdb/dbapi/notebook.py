@@ -3,7 +3,7 @@
 from decimal import Decimal
 from html import escape
 
-from pxdb.dbapi.values import Rows
+from pxdb.dbapi.rows import Rows
 
 _MOST_ROWS, _LONGEST_VALUE = 50, 300
 

@@ -84,9 +84,9 @@ class Values:
         self._cells: list[Cells] = []
         for variable in variables:
             if variable.code not in wire.BOUND_AS:
-                raise unsupported(
-                    f"a bind variable of Oracle's type {variable.code}, such as a REF CURSOR or an object"
-                )
+                raise unsupported(f"a bind variable of Oracle's type {variable.code}, such as an object")
+            if variable.code == wire.CURSOR and (variable.is_array or not in_block):
+                raise unsupported("a REF CURSOR anywhere but as a variable of a PL/SQL block")
         if not variables:
             return
         order = sorted(range(len(variables)), key=lambda at: not in_block and variables[at].size > _LONGEST_IN_PLACE)
@@ -100,15 +100,12 @@ class Values:
             row: list[Any] = [b""] * len(order)
             self._rows.append(row)
             for at in order:
-                read = channel.counted if variables[at].is_lob else channel.value
-                row[at] = [read() for _ in range(channel.number())] if variables[at].is_array else read()
+                row[at] = _read(channel, variables[at])
 
     def rows(self) -> Iterator[list[Bind]]:
         if self._cells:
             columns = [
-                (Bind(scalar, type) for scalar in to_scalars(vector, type))
-                if type.kind is not Kind.NULL
-                else repeat(Bind(None, type), self.count)
+                map(Bind, [None] * self.count if type.kind is Kind.NULL else to_scalars(vector, type), repeat(type))
                 for vector, type in self._columns()
             ]
             return (list(row) for row in zip(*columns, strict=True))
@@ -157,6 +154,15 @@ class Values:
             raise error(1484, "arrays can only be bound to PL/SQL statements; use executemany")
         elements: Any = [self._scalar(variable, each) for each in data]
         return Bind(elements, self._type(variable))
+
+
+def _read(channel: Channel, variable: Variable) -> bytes | list[bytes]:
+    if variable.code != wire.CURSOR:
+        read = channel.counted if variable.is_lob else channel.value
+        return [read() for _ in range(channel.number())] if variable.is_array else read()
+    if channel.value() == b"\x01":  # the cursor has been opened before, but a block can only open it anew
+        channel.number()
+    return b""
 
 
 def declared_type(variable: Variable) -> DataType:

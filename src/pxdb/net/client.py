@@ -17,6 +17,7 @@ from pxdb.types.python import scalar_to_python
 
 _MESSAGE = re.compile(r"(?:ORA-\d+: )?(.*?)(?: \(line (\d+), column (\d+)\))?(?:\nHelp: \S+)?", re.DOTALL)
 _CONNECTION_LOST = 3113
+_ROWS_AT_ONCE = 1000
 
 
 def _translated(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -54,7 +55,9 @@ class _Wrapper:
 
 
 class RemoteCursor(_Wrapper):
-    _is_executed = False
+    def __init__(self, inner: Any, is_executed: bool = False) -> None:
+        super().__init__(inner)
+        inner.arraysize, self._is_executed = _ROWS_AT_ONCE, is_executed
 
     def execute(self, text: str, binds: Any = None) -> Self:
         _translated(self._inner.execute, text, binds)
@@ -81,6 +84,8 @@ def _variable(cursor: Any, type_name: str, size: int = 0, rows: int = 1) -> Any:
     """As in pxdb, a number has all its digits and is an int if it is whole, and a CLOB is text."""
     if type_name == "DB_TYPE_NUMBER":
         return cursor.var(Decimal, arraysize=rows, outconverter=partial(scalar_to_python, type=NUMBER))
+    if type_name == "DB_TYPE_CURSOR":
+        return cursor.var(oracledb.DB_TYPE_CURSOR, outconverter=partial(RemoteCursor, is_executed=True))
     return cursor.var(getattr(oracledb, type_name.replace("CLOB", "LONG")), size, rows)
 
 
@@ -95,6 +100,4 @@ class RemoteConnection(_Wrapper):
         self._inner.outputtypehandler = _fetch_variable
 
     def cursor(self) -> RemoteCursor:
-        cursor = _translated(self._inner.cursor)
-        cursor.arraysize = 1000
-        return RemoteCursor(cursor)
+        return RemoteCursor(_translated(self._inner.cursor))

@@ -99,11 +99,24 @@ def directions(assigned: Sequence[bool]) -> bytes:
 
 
 def description(columns: Sequence[Field]) -> bytes:
-    described = b"".join(_column(column, position) for position, column in enumerate(columns))
-    return bytes((DESCRIPTION, 0, 0)) + number(len(columns)) + b"\x01" + described + bytes(6)
+    return bytes((DESCRIPTION, 0)) + _columns(columns, wire_types.CLOB)
 
 
-def _column(column: Field, position: int) -> bytes:
+def ref_cursor(columns: Sequence[Field], cursor: int) -> bytes:
+    """The value of a variable that a block has opened. One that it has closed has no columns, and the number 0.
+
+    A CLOB goes as text: offered locators here, node-oracledb would take its first fetch for the last.
+    """
+    return b"\x01" + _columns(columns, wire_types.LONG) + number(cursor) + b"\0"
+
+
+def _columns(columns: Sequence[Field], clob: int) -> bytes:
+    described = b"".join(_column(column, position, clob) for position, column in enumerate(columns))
+    return b"\0" + number(len(columns)) + b"\x01" * bool(columns) + described + bytes(6)
+
+
+def _column(column: Field, position: int, clob: int) -> bytes:
+    """`clob` is the wire type to give a CLOB."""
     type = column.type
     code, size = wire_types.SENT_AS[type.kind]
     precision, scale = type.precision or 0, type.scale or 0
@@ -115,7 +128,7 @@ def _column(column: Field, position: int) -> bytes:
     length = type.length or size
     return b"".join(
         (
-            bytes((code, 0, precision, scale & 0xFF)),
+            bytes((clob if code == wire_types.CLOB else code, 0, precision, scale & 0xFF)),
             number(length * 4 if type.length_in_chars else length),
             bytes(4),
             number(UTF8 * is_text),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from pxdb.catalog.objects import Field
 from pxdb.engine.outcome import Bind, Outcome
@@ -18,6 +18,7 @@ from pxdb.net.decode import text_of
 from pxdb.net.lobs import Lobs
 from pxdb.net.messages import number
 from pxdb.net.results import Rows
+from pxdb.operators.unread import Unread
 from pxdb.types.datatypes import Kind
 
 Work: TypeAlias = Callable[[], bytes]  # what is left to do once a request has been read; it returns the response
@@ -33,7 +34,7 @@ _ROWS_FAILED = error(24381, "error(s) in array DML")
 @dataclass(slots=True)
 class _Cursor:
     number: int
-    text: str
+    text: str  # empty for a REF CURSOR
     is_block: bool
     returning: int  # how many of the last variables are RETURNING's
     variables: Sequence[Variable] = ()
@@ -91,8 +92,8 @@ class Statements:
         handle = handle or next(free for free in range(1, MOST_CURSORS + 2) if free not in self._cursors)
         if handle > MOST_CURSORS:
             raise error(1000, f"maximum open cursors exceeded: close some of this connection's {MOST_CURSORS}")
-        self._cursors[handle] = _Cursor(handle, text, *survey(text))
-        return self._cursor(handle)
+        self._cursors[handle] = cursor = _Cursor(handle, text, *survey(text))
+        return cursor
 
     def _values(self, cursor: _Cursor, count: int) -> Values:
         variables = cursor.variables[: len(cursor.variables) - cursor.returning]
@@ -106,14 +107,14 @@ class Statements:
         if max(binds, defines) > MOST_VARIABLES:
             raise Malformed(f"{binds} binds and {defines} columns")
         variables = read_variables(channel, defines or binds)
-        cursor = self._cursor(handle) if text is None else self._open(handle, text_of(text))
+        cursor = self._cursor(handle if text is None else self._open(handle, text_of(text)).number)
         prefetch = prefetch if options & _FETCH else 0
         if options & _DEFINE:
             cursor.defined = variables
             self._choose_locators(cursor)
-            return partial(self._fetch if cursor.rows else self._end, cursor, prefetch if cursor.rows else 0)
+            return partial(self._fetch, cursor, prefetch) if cursor.rows else partial(self._end, cursor, 0)
         if not options & _EXECUTE:
-            return partial(self._describe, cursor)
+            return partial(self._describe, cursor) if cursor.text else partial(self._fetch, cursor, prefetch)
         cursor.variables, cursor.wants_counts = variables, bool(flags & _ROW_COUNTS)
         if flags & _SCROLLABLE:
             raise unsupported("a scrollable cursor")
@@ -171,7 +172,8 @@ class Statements:
         return b"".join((messages.ROW_HEADER, *parts, end)) if parts else end
 
     def _open_rows(self, cursor: _Cursor, outcome: Outcome, prefetch: int) -> bytes:
-        cursor.rows = Rows(outcome)
+        assert outcome.result is not None
+        cursor.rows = Rows(outcome.columns, Unread(outcome.result, outcome.stream))
         description = self._description(cursor, outcome.columns)
         # On learning of a CLOB, the client first says how it wants it.
         return description + self._fetch(cursor, 0 if description and cursor.locators else prefetch)
@@ -207,7 +209,7 @@ class Statements:
 
     def _run_each(self, cursor: _Cursor, values: Values, goes_on: bool) -> _Batch:
         batch, returning = _Batch(), cursor.variables[len(cursor.variables) - cursor.returning :]
-        if any(each.code not in wire_types.BOUND_AS for each in returning):
+        if any(each.code not in wire_types.BOUND_AS or each.code == wire_types.CURSOR for each in returning):
             raise unsupported("RETURNING into a variable of this type")
         targets = [Bind(None, declared_type(each)) for each in returning]
         for place, row in enumerate(values.rows()):
@@ -240,18 +242,25 @@ class Statements:
         for row, outcome in batch.outputs if any(assigned) else ():
             parts.append(bytes((messages.ROW,)))
             for name, variable, given, is_assigned in zip(names, cursor.variables, row, assigned, strict=False):
-                if not is_assigned:
-                    continue
-                value, type = outcome.out_binds.get(name, given)
-                elements = value if isinstance(value, list) else [value]
-                if variable.is_array:
-                    if len(elements) > variable.room:
-                        raise error(
-                            6513, f"PL/SQL: index for PL/SQL table out of range for host language array :{name}"
-                        )
-                    parts.append(number(len(elements)))
-                parts.append(sent_back(self._session, self._lobs, variable, [Bind(each, type) for each in elements]))
+                if is_assigned:
+                    parts.append(self._out_value(name, variable, outcome.out_binds.get(name, given)))
         return b"".join(parts)
+
+    def _out_value(self, name: str, variable: Variable, bind: Bind) -> bytes:
+        value: Any
+        value, type = bind
+        if variable.code == wire_types.CURSOR:
+            return messages.ref_cursor((), 0) if value is None else self._ref_cursor(value.columns, value.unread)
+        elements = value if isinstance(value, list) else [value]
+        if variable.is_array and len(elements) > variable.room:
+            raise error(6513, f"PL/SQL: index for PL/SQL table out of range for host language array :{name}")
+        count = number(len(elements)) if variable.is_array else b""
+        return count + sent_back(self._session, self._lobs, variable, [Bind(each, type) for each in elements])
+
+    def _ref_cursor(self, columns: Sequence[Field], unread: Unread) -> bytes:
+        cursor = self._open(0, "")
+        cursor.rows = Rows(columns, unread)
+        return messages.ref_cursor(columns, cursor.number)
 
     def _returned(self, cursor: _Cursor, batch: _Batch) -> bytes:
         """What RETURNING gave: for each row of binds and each variable, a value for each row that was changed."""

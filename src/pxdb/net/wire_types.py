@@ -1,10 +1,11 @@
 """The protocol's data types, and which of pxdb's they stand for."""
 
+from pxdb.sql.syntax.blocks import REF_CURSOR
 from pxdb.types import datatypes
 from pxdb.types.datatypes import DataType, Kind
 
 VARCHAR, NUMBER, BINARY_INTEGER, LONG, ROWID, DATE, RAW, LONG_RAW, CHAR = 1, 2, 3, 8, 11, 12, 23, 24, 96
-BINARY_FLOAT, BINARY_DOUBLE, CLOB, BLOB = 100, 101, 112, 113
+BINARY_FLOAT, BINARY_DOUBLE, CURSOR, CLOB, BLOB = 100, 101, 102, 112, 113
 TIMESTAMP, TIMESTAMP_TZ, INTERVAL_YM, INTERVAL_DS, TIMESTAMP_LTZ, BOOLEAN = 180, 181, 182, 183, 231, 252
 
 # A column's wire type, and its size if it declares none. A ROWID has more bits than Oracle's, so it goes as its text.
@@ -38,6 +39,7 @@ BOUND_AS: dict[int, DataType] = {
     INTERVAL_YM: datatypes.INTERVAL_YM,
     INTERVAL_DS: datatypes.INTERVAL_DS,
     BOOLEAN: datatypes.BOOLEAN,
+    CURSOR: REF_CURSOR,
 }
 
 # The parts of dates and intervals are sent with these added, so that none is negative.

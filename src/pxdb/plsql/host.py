@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from pxdb.catalog.objects import Field
 from pxdb.operators.result import Result
+from pxdb.operators.unread import Rest
 from pxdb.runtime.control import Control
 from pxdb.sql.syntax.expressions import Expression
 from pxdb.sql.syntax.queries import Query
@@ -16,14 +17,9 @@ Typed: TypeAlias = tuple[Any, DataType]  # a scalar, or for an array bind a list
 Binds: TypeAlias = dict[str, Typed] | Sequence[Typed]
 
 
-class Stream(Protocol):
-    def pull(self) -> Result | None:
-        """More of a large result, or None at its end."""
-
-
 class Outcome(Protocol):
     @property
-    def stream(self) -> Stream | None: ...
+    def stream(self) -> Rest | None: ...
 
     @property
     def rowcount(self) -> int: ...

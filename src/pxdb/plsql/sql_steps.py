@@ -1,17 +1,17 @@
 """The steps that run SQL: static statements, EXECUTE IMMEDIATE and cursors."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import cache
 from itertools import islice
 from typing import Any
 
 from pxdb.errors import error
-from pxdb.operators.result import Result
+from pxdb.operators.unread import Unread
 from pxdb.plsql.conversion import bind_type, setter
 from pxdb.plsql.embedded import Embedded
 from pxdb.plsql.expressions import cursor_state, expression, invocation, target, typed
 from pxdb.plsql.failures import pls, predefined, wrong_type
-from pxdb.plsql.host import Outcome, Stream, Typed
+from pxdb.plsql.host import Outcome, Typed
 from pxdb.plsql.scope import Cursor, Scope
 from pxdb.plsql.values import Collection, CollectionType, OpenCursor, RecordType, Type, Value, record_of
 from pxdb.sql.grammar.blocks import compile_error
@@ -21,29 +21,14 @@ from pxdb.sql.syntax.blocks import PLS_INTEGER
 from pxdb.sql.syntax.expressions import Expression
 from pxdb.sql.syntax.queries import Query
 from pxdb.types.datatypes import CLOB, DataType
-from pxdb.types.encoding import to_scalars
 
 Row = Sequence[Any]
-
-_ROWS_AT_ONCE = 4096  # how many become Python objects at a time
 
 
 def opened(outcome: Outcome) -> OpenCursor:
     if outcome.result is None:
         raise error(932, "inconsistent datatypes: a cursor can only be opened for a query")
-    types = [column.type for column in outcome.columns]
-    return OpenCursor(outcome.columns, _rows(outcome.result, outcome.stream, types))
-
-
-def _rows(result: Result | None, stream: Stream | None, types: Sequence[DataType]) -> Iterator[Row]:
-    while result is not None:
-        for chunk in result.chunks:
-            vectors = chunk.vectors
-            for start in range(0, chunk.rows, _ROWS_AT_ONCE):
-                if chunk.rows > _ROWS_AT_ONCE:
-                    vectors = [each.slice(start, min(start + _ROWS_AT_ONCE, chunk.rows)) for each in chunk.vectors]
-                yield from zip(*map(to_scalars, vectors, types), strict=True)
-        result = stream.pull() if stream else None
+    return OpenCursor(outcome.columns, Unread(outcome.result, outcome.stream))
 
 
 class Receiver:

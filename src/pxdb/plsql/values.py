@@ -7,7 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from pxdb.catalog.objects import Field
+from pxdb.operators.unread import Unread
 from pxdb.types.datatypes import DataType
+from pxdb.types.encoding import to_scalars
+
+_ROWS_AT_ONCE = 4096  # how many become Python objects at a time
 
 
 class RecordType(NamedTuple):
@@ -66,12 +70,20 @@ class Collection:
 
 
 class OpenCursor:
-    def __init__(self, columns: Sequence[Field], rows: Iterator[Sequence[Any]]) -> None:
+    def __init__(self, columns: Sequence[Field], unread: Unread) -> None:
         self.columns = columns
-        self.rows = rows
+        self.unread = unread  # what a REF CURSOR passes to the client
+        self.rows = _rows(unread, [column.type for column in columns])
         self.rowcount = 0
         self.found: bool | None = None
         self.rowid: int | None = None  # of the latest row, for WHERE CURRENT OF
+
+
+def _rows(unread: Unread, types: Sequence[DataType]) -> Iterator[Sequence[Any]]:
+    while chunk := unread.first(_ROWS_AT_ONCE):
+        for row in zip(*map(to_scalars, chunk.vectors, types), strict=True):
+            unread.skip(1)
+            yield row
 
 
 def constant(value: Any, type: Type) -> Value:

@@ -1,1 +1,1 @@
-"""The embedded SQLAlchemy dialect, for `pxdb:///path`. Against `pxdb serve`, use the stock `oracle+oracledb`."""
+"""The SQLAlchemy dialects: `pxdb:///path` is embedded, and `pxdb+oracledb://` is for `pxdb serve`."""

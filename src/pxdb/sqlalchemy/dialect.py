@@ -49,7 +49,7 @@ class _Date(OracleDialect.colspecs[types.Date]):  # type: ignore[misc, valid-typ
         return _unless_null(lambda moment: moment.date())
 
 
-class _TypeCompiler(OracleTypeCompiler):
+class TypeCompiler(OracleTypeCompiler):
     def visit_float(self, type_: Any, **options: Any) -> str:
         """The Oracle dialect refuses a precision here, and pandas gives one for every column of floats."""
         return "BINARY_DOUBLE" if type_.precision else super().visit_float(type_, **options)  # type: ignore[no-untyped-call]
@@ -91,7 +91,7 @@ class PxdbDialect(OracleDialect):
     driver = "pxdb"
     supports_statement_cache = True
     statement_compiler = OracleCompiler_cx_oracle
-    type_compiler_cls = _TypeCompiler
+    type_compiler_cls = TypeCompiler
     execution_ctx_cls = _Context
     supports_native_decimal = True
     supports_sane_multi_rowcount = True

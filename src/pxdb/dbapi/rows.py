@@ -1,0 +1,65 @@
+"""The rows of a result that have not been fetched, as tuples or as Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from pxdb.catalog.objects import Field
+from pxdb.operators.result import Chunk
+from pxdb.operators.unread import Unread
+from pxdb.types.python import to_python
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_ROWS_AT_ONCE = 4096  # a large result becomes Python objects a piece at a time
+
+
+class Rows:
+    def __init__(self, columns: Sequence[Field], unread: Unread) -> None:
+        self.columns = columns
+        self.converted: list[tuple[Any, ...]] = []  # the first of the unread rows
+        self.place = 0  # how many of those have been fetched
+        self._unread = unread
+
+    def refill(self) -> bool:
+        """Convert some more rows. False if there are none."""
+        self._settle()
+        if (chunk := self._unread.first(_ROWS_AT_ONCE)) is None:
+            return False
+        self.converted = self._tuples(chunk)
+        return True
+
+    def take(self, most: int | None) -> list[tuple[Any, ...]]:
+        taken: list[tuple[Any, ...]] = []
+        while len(taken) != most and (self.place < len(self.converted) or self.refill()):
+            stop = len(self.converted) if most is None else min(self.place + most - len(taken), len(self.converted))
+            taken += self.converted[self.place : stop]
+            self.place = stop
+        return taken
+
+    def peek(self, most: int) -> list[tuple[Any, ...]]:
+        """The next rows, which stay to be fetched."""
+        self._settle()
+        return [row for chunk in self._unread.ahead(most) for row in self._tuples(chunk)]
+
+    def take_arrow(self) -> pa.Table:
+        from pxdb.types.arrow import to_table
+
+        self._settle()
+        names, types = [column.name for column in self.columns], [column.type for column in self.columns]
+        table = to_table(names, types, [chunk.vectors for chunk in self._unread.ahead(None)])
+        self._unread.skip(table.num_rows)
+        return table
+
+    def close(self) -> None:
+        self._unread.close()
+
+    def _settle(self) -> None:
+        fetched, self.converted, self.place = self.place, [], 0
+        self._unread.skip(fetched)
+
+    def _tuples(self, chunk: Chunk) -> list[tuple[Any, ...]]:
+        pairs = zip(chunk.vectors, self.columns, strict=True)
+        return list(zip(*[to_python(vector, column.type) for vector, column in pairs], strict=True))
