@@ -68,3 +68,8 @@ class Relation(Protocol):
 
     @property
     def fields(self) -> Sequence[Field]: ...
+
+
+def is_stored(relation: Relation) -> bool:
+    """Whether it is a table, which has statistics and which servers may scan."""
+    return hasattr(relation, "degree")

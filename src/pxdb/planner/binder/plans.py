@@ -13,6 +13,7 @@ from pxdb.planner.expressions import Aggregate, Call, Column, Expr, SortKey, con
 from pxdb.planner.plan import Filter, Group, Join, JoinKind, Limit, Plan, Project, Scan, Series, Sort, TempScan, With
 from pxdb.planner.plan_recursion import Recursion
 from pxdb.planner.plan_windows import Analytic
+from pxdb.storage.relation import is_stored
 
 Assignments = tuple[tuple[Column, Expr], ...]
 Renaming = dict[Column, Column]
@@ -190,17 +191,22 @@ class Shared:
 
 def join_aggregates(
     plan: Plan,
-    matched: Sequence[Expr],
+    own_keys: Sequence[Expr],
     source: Shared,
     keys: Sequence[Expr],
     aggregates: Sequence[tuple[Column, Aggregate]],
 ) -> Plan:
-    """Give each row of `plan` the aggregates of the rows of `source` whose `keys` equal its `matched`."""
+    """Give each row of `plan` the aggregates of the rows of `source` whose `keys` equal its `own_keys`."""
     rows, renamed = source.again()
     grouping = tuple((column_for(key), key) for key in map(as_key, keys))
     groups = substituted(Group(rows, grouping, tuple(aggregates)), renamed)
-    pairs = tuple((as_key(expr), column) for expr, (column, _) in zip(matched, grouping, strict=True))
-    return Join(JoinKind.INNER, plan, groups, pairs, nulls_match=bool(pairs))
+    return matched(plan, groups, zip(own_keys, (column for column, _ in grouping), strict=True))
+
+
+def matched(left: Plan, right: Plan, keys: Iterable[tuple[Expr, Expr]]) -> Join:
+    """The pairs of rows that GROUP BY would take for the same."""
+    pairs = tuple((as_key(a), as_key(b)) for a, b in keys)
+    return Join(JoinKind.INNER, left, right, pairs, nulls_match=bool(pairs))
 
 
 def is_repeatable(plan: Plan) -> bool:
@@ -221,10 +227,6 @@ def can_fail(node: Plan) -> bool:
         return True
     parts = (part for expr in expressions(node) for part in walk(expr) if isinstance(part, Call))
     return any(is_fallible(part) or part.function.name == "SINGLE ROW" for part in parts)
-
-
-def is_stored(relation: object) -> bool:
-    return hasattr(relation, "degree")
 
 
 def is_dual(plan: Plan) -> bool:

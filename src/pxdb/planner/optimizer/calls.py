@@ -8,7 +8,7 @@ from pxdb.functions.resolution import resolve
 from pxdb.planner.expressions import MIRRORED, Aggregate, And, Call, Case, Column, Expr, Literal, Or, is_fallible, walk
 from pxdb.types.datatypes import BOOLEAN, INTEGER
 
-_MOST_INLINED = 200
+_MOST_INLINED, _MOST_HEIGHT = 200, 16
 
 TRUE = Literal(True, BOOLEAN)
 FALSE = Literal(False, BOOLEAN)
@@ -68,7 +68,11 @@ def can_inline(expr: Expr, values: Mapping[Column, Expr]) -> bool:
     if not any(values[column].children for column in expr.columns):
         return True
     added = (part for column in walk(expr) if isinstance(column, Column) for part in walk(values[column]))
-    return next(islice(added, _MOST_INLINED, None), None) is None
+    return next(islice(added, _MOST_INLINED, None), None) is None and _height(expr) <= _MOST_HEIGHT
+
+
+def _height(expr: Expr) -> int:
+    return 1 + max(map(_height, expr.children), default=0)
 
 
 def compared_with_constants(predicate: Expr) -> tuple[Expr, str, tuple[Expr, ...]] | None:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
-from pxdb.planner.optimizer.facts import is_stored
 from pxdb.planner.optimizer.hints import Hint, Hints
 from pxdb.planner.plan import Group, Join, Limit, Plan, Project, Scan, Series, Sort
 from pxdb.planner.settings import Mode, Policy, Settings
 from pxdb.storage.access import FastFullScan
+from pxdb.storage.relation import is_stored
 
 _DEFAULT = 0  # the stored degree of PARALLEL with no number
 _MAXIMUM = 4096

@@ -5,15 +5,10 @@ from collections.abc import Iterable
 from pxdb.planner.optimized import Assumption, Fact
 from pxdb.planner.plan import Scan
 from pxdb.planner.settings import Environment
-from pxdb.storage.relation import ROWID_POSITION, ColumnStatistics, Contents, Relation
+from pxdb.storage.relation import ROWID_POSITION, ColumnStatistics, Contents, Relation, is_stored
 from pxdb.storage.stretches import Stretch, within
 
 _GUESSED_ROWS = 100.0  # of a view of the instance or a table function, whose rows are made only when they are read
-
-
-def is_stored(relation: Relation) -> bool:
-    """Whether it is a table, which has statistics and which servers may scan."""
-    return hasattr(relation, "degree")
 
 
 class Facts:

@@ -4,10 +4,10 @@ from dataclasses import replace
 from enum import Enum
 
 from pxdb.planner.optimizer import partition_wise
-from pxdb.planner.optimizer.facts import is_stored
 from pxdb.planner.optimizer.hints import Hint, Hints
 from pxdb.planner.optimizer.trees import aliases_under
 from pxdb.planner.plan import Join, JoinKind, JoinMethod, Plan, Project, Scan
+from pxdb.storage.relation import is_stored
 
 
 class Route(Enum):

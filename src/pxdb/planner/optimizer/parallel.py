@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pxdb.planner.expressions import Column, Expr, SortKey, columns_of
 from pxdb.planner.optimizer.degree import Degree
 from pxdb.planner.optimizer.estimates import Estimator, surviving_values
-from pxdb.planner.optimizer.facts import is_stored
 from pxdb.planner.optimizer.hints import Hints
 from pxdb.planner.optimizer.join_distribution import Route, hinted_routes, may_adapt, replicated
 from pxdb.planner.optimizer.partition_wise import by_whole_partitions, partition_wise
@@ -37,6 +36,7 @@ from pxdb.planner.plan import (
 )
 from pxdb.planner.plan_recursion import Recursion
 from pxdb.planner.plan_windows import Contenders, Window
+from pxdb.storage.relation import is_stored
 
 _FEW_ROWS = 4000  # not worth sharing among servers
 _SMALL_ENDING = 16_000  # the coordinator groups or sorts so many rows in less time than an exchange would take

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from pxdb.planner.expressions import Column, Expr, substitute
 from pxdb.planner.optimizer import costs
 from pxdb.planner.optimizer.estimates import Estimator
-from pxdb.planner.optimizer.facts import is_stored
 from pxdb.planner.optimizer.join_filters import filter_targets
 from pxdb.planner.optimizer.trees import transform
 from pxdb.planner.plan import Filter, Group, Join, JoinKind, Let, Limit, Plan, Project, Scan, Sort, TempScan, With
+from pxdb.storage.relation import is_stored
 
 _NAME = "SYS_TEMP_SCAN"
 _STORED_ROW = 40 * costs.NANOSECOND  # to write a row and read it back

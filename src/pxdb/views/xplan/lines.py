@@ -12,7 +12,6 @@ from zlib import crc32
 
 from pxdb.operators.context import PipelineRun
 from pxdb.planner.expressions import Column, columns_of
-from pxdb.planner.optimizer.facts import is_stored
 from pxdb.planner.optimizer.top_n import rows_needed
 from pxdb.planner.plan import (
     Distribution,
@@ -40,7 +39,7 @@ from pxdb.planner.plan_recursion import Recursion
 from pxdb.planner.plan_windows import Contenders, Window
 from pxdb.planner.plan_writes import Write
 from pxdb.storage.access import FastFullScan, IndexSearch
-from pxdb.storage.relation import Relation
+from pxdb.storage.relation import Relation, is_stored
 from pxdb.views.xplan.access import partition_range, partitions_read, search_options
 from pxdb.views.xplan.sql_text import SqlText
 
