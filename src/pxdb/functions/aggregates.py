@@ -42,17 +42,18 @@ def _moment(x: str, y: str, lost: int) -> str:
 # Each of two arguments, but NULL where the other is.
 _Y, _X = "NVL2(:2, :1, NULL)", "NVL2(:1, :2, NULL)"
 _SLOPE = f"{_spread(_X, _Y)} / NULLIF({_spread(_X, _X)}, 0)"
+# ABS changes nothing, but tells the optimizer that SQRT cannot fail.
 _STATISTICS = {
     "VAR_POP": (f"GREATEST({_moment(':1', ':1', 0)}, 0)", "The population variance."),
     "VAR_SAMP": (f"GREATEST({_moment(':1', ':1', 1)}, 0)", "The sample variance; NULL for one value."),
     "VARIANCE": ("CASE WHEN COUNT(:1) = 1 THEN 0 ELSE VAR_SAMP(:1) END", "The sample variance; 0 for one value."),
-    "STDDEV_POP": ("SQRT(VAR_POP(:1))", "The square root of VAR_POP."),
-    "STDDEV_SAMP": ("SQRT(VAR_SAMP(:1))", "The square root of VAR_SAMP."),
-    "STDDEV": ("SQRT(VARIANCE(:1))", "The square root of VARIANCE."),
+    "STDDEV_POP": ("SQRT(ABS(VAR_POP(:1)))", "The square root of VAR_POP."),
+    "STDDEV_SAMP": ("SQRT(ABS(VAR_SAMP(:1)))", "The square root of VAR_SAMP."),
+    "STDDEV": ("SQRT(ABS(VARIANCE(:1)))", "The square root of VARIANCE."),
     "COVAR_POP": (_moment(_X, _Y, 0), "The population covariance of the pairs that have no NULL."),
     "COVAR_SAMP": (_moment(_X, _Y, 1), "The sample covariance of the pairs that have no NULL."),
     "CORR": (
-        f"{_spread(_X, _Y)} / NULLIF(SQRT(GREATEST({_spread(_X, _X)} * {_spread(_Y, _Y)}, 0)), 0)",
+        f"{_spread(_X, _Y)} / NULLIF(SQRT(ABS(GREATEST({_spread(_X, _X)} * {_spread(_Y, _Y)}, 0))), 0)",
         "Pearson's correlation coefficient.",
     ),
     "REGR_SLOPE": (_SLOPE, "The slope of the least-squares line of the first argument (y) on the second (x)."),

@@ -218,6 +218,8 @@ def is_fallible(expr: Expr) -> bool:
     """Whether it is a call that some values make fail, whatever its arguments do."""
     if not isinstance(expr, Call) or not expr.function.raises:
         return False
+    if expr.function.name == "SQRT":
+        return not (isinstance(expr.args[0], Call) and expr.args[0].function.name == "ABS")
     return not (expr.function.name == "/" and _is_never_zero(expr.args[1]))
 
 

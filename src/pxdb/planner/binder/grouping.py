@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations, product
+from typing import cast
 
 from pxdb.errors import error
 from pxdb.planner.binder import plans
 from pxdb.planner.binder.formulas import as_key, call, case, number, when
 from pxdb.planner.binder.lifting import lift
-from pxdb.planner.binder.partials import by_frequency, combined, is_combinable, percentile_value
+from pxdb.planner.binder.partials import by_frequency, by_percentile_value, combined, is_combinable, percentile_value
 from pxdb.planner.binder.placeholders import Aggregated, GroupingId, Subquery, Windowed, contains, find
 from pxdb.planner.binder.scalars import ExpressionBinder
 from pxdb.planner.binder.scope import Statement
-from pxdb.planner.expressions import Aggregate, Column, Expr, Literal, rewrite
+from pxdb.planner.expressions import Aggregate, Column, Expr, Literal, rewrite, substitute
 from pxdb.planner.plan import Plan, Series
 from pxdb.sql.syntax.expressions import Expression, Row
 from pxdb.sql.syntax.queries import Grouping
@@ -133,6 +134,22 @@ class Groups:
 
     def _group(self, rows: Plan, keys: dict[Column, Expr], aggregates: dict[Aggregated, Column]) -> Plan:
         rows, values = lift(self._statement, rows, keys.values())
+        first, *others = by_percentile_value(aggregates, values)
+        if not others:
+            return self._group_together(rows, list(keys), values, first)
+        shared = plans.Shared(rows, repeat=plans.is_repeatable(rows))
+        plan = self._group_together(shared.rows, list(keys), values, first)
+        for calls in others:
+            rows, renamed = shared.again()
+            own = plans.renaming(keys)
+            moved = {cast(Aggregated, substitute(each, renamed)): column for each, column in calls.items()}
+            groups = self._group_together(rows, list(own.values()), [substitute(v, renamed) for v in values], moved)
+            plan = plans.matched(plan, groups, own.items())
+        return shared.around(plan)
+
+    def _group_together(
+        self, rows: Plan, keys: list[Column], values: list[Expr], aggregates: dict[Aggregated, Column]
+    ) -> Plan:
         counts: plans.Assignments = ()
         if (sorted_value := percentile_value(aggregates, values)) is not None:
             rows, values, aggregates, counts = by_frequency(rows, values, aggregates, sorted_value)

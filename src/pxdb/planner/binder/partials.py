@@ -37,6 +37,14 @@ def percentile_value(calls: Collection[Aggregated], keys: Sequence[Expr]) -> Exp
     return value if is_enough and is_plain and is_alone and value.columns else None
 
 
+def by_percentile_value(aggregates: dict[Aggregated, Column], keys: Sequence[Expr]) -> list[dict[Aggregated, Column]]:
+    """Each value's percentiles apart from the other aggregates, if those would keep them from `by_frequency`."""
+    classes: dict[Expr | None, dict[Aggregated, Column]] = {}
+    for each, column in aggregates.items():
+        classes.setdefault(percentile_value([each], keys), {})[each] = column
+    return [aggregates] if not classes or percentile_value(aggregates, keys) else list(classes.values())
+
+
 def by_frequency(
     rows: Plan, keys: Sequence[Expr], aggregates: dict[Aggregated, Column], value: Expr
 ) -> tuple[Plan, list[Expr], dict[Aggregated, Column], plans.Assignments]:
