@@ -147,6 +147,7 @@ def opened(configuration: Configuration, *, is_reorganized: bool) -> Iterator[Pa
                     _reorganize(ours.cursor(), name)
                 wide = ", ".join(f"{column}::hugeint as {column}" for column in ("id", "k", "r", "x"))
                 theirs.from_arrow(table).project(f"* replace ({wide})").create(name)
+        ours.cursor().execute("alter system set px_history_size = 0 scope = memory")  # it costs a tenth of the time
         ours.call_timeout = _PATIENCE_MS
         configuration.set_up(ours)
         with configuration.patched():

@@ -53,6 +53,7 @@ def _unchanged(plan, *_):
 
 _REWRITES = (
     *("fold_constants", "without_null_rules", "limit_sorts", "hash_range_joins", "use_indexes"),
+    *("filter_stored_rows", "limit_lookups", "precompute_on_build_side", "drop_low_ranks"),
     *("search.simplify_group", "search.group_by_runs"),
 )
 _NO_REWRITES = {
@@ -71,17 +72,29 @@ _AS_IF_LARGE = {
     "operators.group.group._PARTIAL_GROUPS": 64,
     "operators.group.group._RUN_GROUPS": 8,
     "operators.join.build._PARALLEL_FROM_ROWS": 0,
+    "operators.store._LEAST_BUCKET_ROWS": 1,
     "operators.window.window._BUCKETED_FROM_ROWS": 8,
     "operators.window.window._BUCKET_ROWS": 2,
     "operators.window.window._MOST_BUCKETS": 7,
     "operators.group.group._MOST_BUCKETS": 7,
     "planner.optimizer.clustered_groups._LEAST_RUNS": 1,
+    "planner.optimizer.key_ranges._LEAST_FACT_ROWS": 0,
+    "planner.optimizer.key_ranges._LOOKUP_ROWS": (1, 1 << 20),
+    "planner.optimizer.key_ranges._MOST_SHARE": 1,
+    "planner.optimizer.precompute._LEAST_USES": 0,
+    "planner.optimizer.precompute._LEAST_USES_PER_ROW": 0,
+    "planner.optimizer.top_ranks._LEAST_GAIN": 0,
+    "planner.optimizer.top_ranks._LEAST_ROWS": 0,
+    "planner.optimizer.window_totals._LEAST_PARTITION_ROWS": 0,
+    "planner.optimizer.window_totals._LEAST_ROWS": 0,
     "planner.optimizer.parallel._FEW_ROWS": 0,
     "planner.optimizer.parallel._SMALL_ENDING": 0,
     "planner.optimizer.search._LARGE": 0,
     "planner.optimizer.search._MANY_GROUPS": 0,
     "runtime.sorting._FEW_ROWS": 2,
     "runtime.sorting._ROWS_AT_ONCE": 500,
+    "storage.keys._WORTH_HASHING": 1,
+    "storage.ranks._WORTH_COMPILING": 1,
 }
 _SPILLING = {
     "operators.store._LEAST_SPILLED": 1,

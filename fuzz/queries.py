@@ -210,4 +210,4 @@ def random_hints(seed: int) -> str:
     rng = random.Random(seed)
     ways = ["hash hash", "broadcast none", "none broadcast"]
     hints = [f"pq_distribute(a{alias} {rng.choice(ways)})" for alias in range(4) if rng.random() < 0.4]
-    return " ".join([f"parallel({rng.choice([2, 3, 8])})", *hints, *["ordered"] * (rng.random() < 0.1)])
+    return " ".join([f"parallel({rng.choice([2, 2, 2, 3, 3, 8])})", *hints, *["ordered"] * (rng.random() < 0.1)])

@@ -12,12 +12,13 @@ from contextlib import suppress
 
 from fuzz.changes import random_change
 from fuzz.comparison import Pair, Unanswerable
-from fuzz.dialects import random_binds
+from fuzz.dialects import for_pxdb, random_binds
 from fuzz.queries import random_hints, random_query
 from fuzz.tables import TABLE_ROWS
 
 QUERIES, PASSES = 50, 12
-_BINDINGS = 6  # of a query that has binds, in each pass
+_BINDINGS = 8  # of a short query that has binds, in each pass
+_SHORT = 300  # characters; a longer query costs more, so it runs less often
 _MANY_ROWS = 1000  # comparing more takes longer than a new query
 
 
@@ -38,10 +39,13 @@ def play(
     for turn in range(passes):
         changed = _change_tables(pair, rng, steps) if turn else TABLE_ROWS
         for number, (text, is_ordered) in list(remaining.items()):
-            if "⟨" not in text and not any(name in changed for name in re.findall(r"\bt\d+\b", text)):
+            cost = 1 + len(for_pxdb(text)) // _SHORT
+            if turn % cost or ("⟨" not in text and set(changed).isdisjoint(re.findall(r"\bt\d+\b", text))):
                 continue
             hints, draws = ["", random_hints(seed * QUERIES + number)], random.Random(f"{seed} {number} {turn}")
-            bindings = {repr(binds): binds for binds in (random_binds(text, draws) for _ in range(_BINDINGS))}
+            bindings = {
+                repr(binds): binds for binds in (random_binds(text, draws) for _ in range(_BINDINGS // cost or 1))
+            }
             try:
                 for binds in bindings.values():
                     rows = pair.query(text, binds, hints, is_ordered=is_ordered)
