@@ -146,6 +146,38 @@ def test_a_view_reads_with_its_owners_rights(users):
     assert cat("select * from bob.w") == [1]
 
 
+def test_a_view_writes_with_its_owners_rights(users):
+    ann, bob, cat = users
+    ann(
+        "create table u (id number generated as identity, n number, secret number default 7)",
+        "create view small as select n from u where n < (select max(secret) from t) with check option",
+        "insert into u (n) values (99)",
+        "grant select, insert, update on small to bob",
+    )
+    merge = "merge into ann.small s using dual on (1 = 0) when not matched then insert (n) values (5)"
+    bob("insert into ann.small values (1)", "update ann.small set n = n + 1", merge, "commit")
+    assert ann("select n + secret from u order by id") == [106, 9, 12]
+    bob.refuses(1402, "insert into ann.small values (50)")
+    bob.refuses(1031, "delete from ann.small")
+    bob.refuses(904, "update ann.small set n = secret", "update ann.small set secret = 1")
+    bob.refuses(904, "update ann.small set n = 1 where secret = 7", "insert into ann.small (secret) values (1)")
+    bob.refuses(942, "update ann.small set n = (select max(secret) from ann.u)", "insert into ann.u (n) values (1)")
+    ann("grant select, delete on t to bob", "revoke update on small from bob")
+    bob.refuses(1031, "update ann.small set n = 1")
+    bob("create view w as select * from ann.t", "grant select, delete on w to cat")
+    ann("grant select on t to bob with grant option")
+    cat.refuses(1031, "delete from bob.w")
+    ann("grant delete on t to bob with grant option")
+    assert cat("delete from bob.w", "select count(*) from bob.w") == [0]
+
+
+def test_all_tab_privs_has_the_grants_that_concern_the_user(users):
+    ann, bob, cat = users
+    ann("grant select on t to bob", "grant select on v to public")
+    query = "select grantee || ' ' || table_schema || '.' || table_name from all_tab_privs order by 1"
+    assert ann(query) == bob(query) == ["BOB ANN.T", "PUBLIC ANN.V"] and cat(query) == ["PUBLIC ANN.V"]
+
+
 def test_a_view_or_subquery_is_no_way_round_a_missing_privilege(users):
     ann, bob, _ = users
     ann("grant select on t to bob")

@@ -98,7 +98,10 @@ def test_a_blocked_session_names_its_blocker(db, loaded, other):
         found = wait_for(
             lambda: rows(other, "select sid, blocking_session, wait_class from v$session where blocking_session > 0")
         )
+        locks = rows(other, "select sid, lmode, request, block from v$lock where type = 'TX' order by request")
+        locked = rows(other, "select distinct object_name from v$locked_object join user_objects using (object_id)")
     assert found == [(blocked.session_id, loaded.session_id, "Application")]
+    assert locks == [(loaded.session_id, 6, 0, 1), (blocked.session_id, 0, 6, 0)] and locked == [("T",)]
 
 
 def test_history_outlives_the_instance_and_holds_no_bind_value(db, loaded, other):

@@ -16,18 +16,22 @@ if TYPE_CHECKING:
 
     from pxdb.engine.session import Session
 
+IN_MEMORY = ":memory:"  # as SQLite and DuckDB name a database that does not last
+
 
 def connect(
     path: str | os.PathLike[str] | None = None, *, cluster: str | None = None, user: str | None = None
 ) -> Connection:
     """A session on the database in a directory, which is created if it is missing.
 
-    With no path, the database is temporary, and is deleted when its last connection closes.
+    With no path, or ":memory:", the database is temporary, and is deleted when its last connection closes.
     `cluster` is the address of a Dask scheduler, each of whose workers becomes another instance of the database.
     `user` names one that CREATE USER made. Whoever can open the directory owns it, so there is no password.
     """
     from pxdb.engine import instance
 
+    if path == IN_MEMORY and not os.path.isdir(IN_MEMORY):
+        path = None
     session = instance.connect(path) if user is None else instance.connect(path, user)
     try:
         if user is not None and session.instance.user_id(user) < 0:

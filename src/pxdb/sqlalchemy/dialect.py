@@ -13,6 +13,7 @@ from sqlalchemy.engine.cursor import FullyBufferedCursorFetchStrategy
 from sqlalchemy.exc import ArgumentError
 
 import pxdb
+from pxdb.dbapi.connection import IN_MEMORY
 from pxdb.net.handshake import ORACLE_RELEASE
 
 _DISCONNECTED = (28, 1012, 3113)
@@ -116,9 +117,9 @@ class PxdbDialect(OracleDialect):
         if url.host or url.port or url.username or url.query:
             server = "oracle+oracledb://user:password@host:port/?service_name=pxdb"
             raise ArgumentError(f"write pxdb:///relative/path or pxdb:////absolute/path; for a server, {server}")
-        if url.database:
+        if url.database and url.database != IN_MEMORY:
             return [url.database], {}
-        self._temporary = pxdb.connect()
+        self._temporary = pxdb.connect(url.database or None)
         return [self._temporary.dsn], {}
 
     def _get_server_version_info(self, connection: Any) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pxdb.errors import DatabaseError, error
 from pxdb.runtime.control import Control, Waits
@@ -55,6 +55,17 @@ class Locks:
         """Those that an owner is waiting for."""
         with self._changed:
             return self._blockers(owner, self._wanted[owner]) if owner in self._wanted else set()
+
+    def claims(self) -> list[tuple[Any, Lock, bool, bool]]:
+        """Each owner and lock, whether it is held as against wanted, and whether another owner is waiting for it."""
+        with self._changed:
+            blocking = {(other, lock[:2]) for owner, lock in self._wanted.items() for other in self.blockers(owner)}
+            held = [
+                (owner, Lock(*place, mode), True, (owner, place) in blocking)
+                for place, holders in self._holders.items()
+                for owner, mode in holders
+            ]
+            return held + [(owner, lock, False, False) for owner, lock in self._wanted.items()]
 
     def try_acquire(self, owner: object, lock: Lock) -> bool:
         with self._changed:

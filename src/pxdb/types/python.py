@@ -135,7 +135,10 @@ def from_python(value: object) -> tuple[Scalar, DataType]:
         return from_python(value.astype(f"{value.dtype.char}8[us]").item())
     if isinstance(value, np.bool_ | np.integer | np.floating):
         return from_python(float(value) if isinstance(value, np.floating) else value.item())
-    raise unsupported(f"a bind value of Python type {type(value).__name__}")
+    if type(value).__name__ == "NAType":  # pandas.NA, which the rows of a frame are full of
+        return None, datatypes.NULL
+    advice = " (give each of its values a placeholder)" if isinstance(value, list | tuple | set) else ""
+    raise unsupported(f"a bind value of Python type {type(value).__name__}{advice}")
 
 
 def _check_encodable(value: str) -> None:

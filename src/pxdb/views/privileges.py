@@ -52,6 +52,20 @@ def own_object_privileges(session: SessionState) -> list[_Grant]:
     return [r for r in _grants(session) if r.on and session.user in (r.grantee, r.privilege.grantor, r.on.owner)]
 
 
+@view("ALL_TAB_PRIVS", {
+    "GRANTOR VARCHAR2(128)": "privilege.grantor",
+    "GRANTEE VARCHAR2(128)": "grantee",
+    "TABLE_SCHEMA VARCHAR2(128)": "on.owner",
+    "TABLE_NAME VARCHAR2(128)": "on.name",
+    "PRIVILEGE VARCHAR2(40)": "privilege.name",
+    "GRANTABLE VARCHAR2(3)": _is_grantable,
+})  # fmt: skip
+def all_object_privileges(session: SessionState) -> list[_Grant]:
+    """The rows of USER_TAB_PRIVS, and each privilege on an object that PUBLIC has."""
+    own = own_object_privileges(session)
+    return own + [row for row in object_privileges(session) if row.grantee == PUBLIC and row not in own]
+
+
 @view("DBA_SYS_PRIVS", _system_columns("GRANTEE", "PRIVILEGE"))
 def system_privileges(session: SessionState) -> list[_Grant]:
     """Each system privilege granted."""

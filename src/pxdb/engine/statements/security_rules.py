@@ -122,18 +122,26 @@ def _is_identity_in_use(call: Call, found: Definition, rights: Rights) -> bool:
     """The word DEFAULT stands for an identity's sequence, which goes with the right to write to its table."""
     tables = [each for each in call.compiled.lookups.values() if isinstance(each, Table) and each.owner == found.owner]
     return isinstance(found, Sequence) and any(
-        rights.has("INSERT", table) or rights.has("UPDATE", table)
+        rights.has("INSERT", table)
+        or rights.has("UPDATE", table)
+        or (permit_writing, table.id) in call.compiled.products
         for table in tables
         if any(column.sequence == found.name for column in table.fields)
     )
 
 
-def permit_writing(call: Call, statement: dml.Insert | dml.Update | dml.Delete | dml.Merge, table: Table) -> None:
-    """A statement that writes through a view or subquery needs on the table what it would need to name it."""
+def permit_writing(
+    call: Call, statement: dml.Insert | dml.Update | dml.Delete | dml.Merge, table: Table, definer: str | None
+) -> None:
+    """For a statement that writes to a table through a subquery, or through a view whose owner is `definer`.
+
+    Each privilege that it needs on the view must be one that the owner may pass on, or that the user has on the table.
+    """
     rights, name = _rights(call, call.session.user), statement.table.name
     for privilege in sorted(_needs(statement)[name.schema, name.name]):
-        if not rights.has(privilege, table):
+        if not rights.has(privilege, table) and not (definer and _rights(call, definer).may_grant(privilege, table)):
             raise refused(f"{privilege} on {table}")
+    call.compiled.products[permit_writing, table.id] = True
 
 
 def _needs(statement: Statement) -> dict[tuple[str | None, str], set[str]]:

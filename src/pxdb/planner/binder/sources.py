@@ -90,7 +90,7 @@ class SourceBinder:
         name, scope = node.name, self.scope
         if name.schema is None and name.name in scope.named_queries:
             return as_rows(scope.named_queries[name.name](), alias)
-        found = scope.statement.context.lookup(name.schema, name.name, scope.schema)
+        found = scope.statement.context.lookup(name.schema, name.name, name.definer or scope.schema)
         if found is None:
             raise error(942, f"table or view {name} does not exist")
         owner = None if node.alias else name.schema or found.owner

@@ -54,7 +54,7 @@ def _with_owners(part: Any, view: View, context: Context, with_names: frozenset[
         if (found := context.lookup(part.name.schema, part.name.name, view.owner)) is None:
             raise error(4063, f"view {view} has errors: ORA-00942: table or view {part.name} does not exist")
         alias = part.alias or (part.name.name if found.name != part.name.name else None)  # it was a synonym
-        return replace(part, name=nodes.ObjectName(found.name, found.owner), alias=alias)
+        return replace(part, name=nodes.ObjectName(found.name, found.owner, definer=view.owner), alias=alias)
     fields = {name: _with_owners(getattr(part, name), view, context, with_names) for name in part.__match_args__}
     return replace(part, **fields)
 
@@ -97,7 +97,10 @@ class _Rows:
             table = isinstance(source, queries.Table) and context.lookup(source.name.schema, source.name.name, owner)
             if not isinstance(table, Table) or not isinstance(source, queries.Table):
                 raise refusal
-            alias, full_name = source.alias or source.name.name, nodes.ObjectName(table.name, table.owner)
+            alias, full_name = (
+                source.alias or source.name.name,
+                nodes.ObjectName(table.name, table.owner, definer=owner),
+            )
             self._sources[id(source)] = _Source(replace(source, name=full_name, alias=alias), alias, table)
         self._select = select
         items = [pair for item in select.items for pair in self._expanded(item)]

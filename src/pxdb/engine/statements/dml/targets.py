@@ -35,7 +35,7 @@ def partition_id(call: Call, table: Table, reference: queries.PartitionRef, make
 
 
 def look_up_table(call: Call, name: ObjectName) -> Table:
-    table = call.context.lookup(name.schema, name.name, None)
+    table = call.context.lookup(name.schema, name.name, name.definer)
     if table is None:
         raise error(942, f"table or view does not exist: {name}", name.position)
     if isinstance(table, View):
@@ -59,7 +59,8 @@ def on_table(call: Call, statement: S) -> S:
         if call.session.user != DEFAULT_USER:
             from pxdb.engine.statements.security_rules import permit_writing
 
-            permit_writing(call, statement, look_up_table(call, rewritten.table.name))
+            name = rewritten.table.name
+            permit_writing(call, statement, look_up_table(call, name), name.definer)
         return rewritten
 
     return call.cached(rewrite)
