@@ -16,8 +16,8 @@ Opener = TypeVar("Opener", bound=Callable[[Run, Any, Needed], Stream])
 # The module of each node's operator, which is imported when a plan first has such a node.
 _MODULES = {
     "Scan": "scan",
-    "Series": "scan",
-    "TempScan": "scan",
+    "Series": "series",
+    "TempScan": "subplans",
     "Filter": "filter",
     "Project": "project",
     "UnionAll": "project",

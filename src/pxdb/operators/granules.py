@@ -40,11 +40,16 @@ def granule_rows(rows: int, degree: int) -> int:
     return min(max(rows // (degree * _GRANULES_PER_SERVER) // least * least, least), most)
 
 
-def split(extent_rows: Sequence[tuple[int, int]], degree: int) -> Array:
-    """Granules over some extents, each given by its number and its row count."""
-    size = granule_rows(sum(rows for _, rows in extent_rows), degree) if degree > 1 else 1 << 31
-    listed = [(at, min(size, rows - at), extent, 0) for extent, rows in extent_rows for at in range(0, rows, size)]
+def cut(pieces: Sequence[tuple[int, range]], size: int) -> Array:
+    """Granules of at most so many rows. Each piece is an extent's number, and some of its rows."""
+    listed = [(at, min(size, rows.stop - at), extent, 0) for extent, rows in pieces for at in rows[::size]]
     return np.array(listed, np.int64).reshape(-1, 4)
+
+
+def split(extent_rows: Sequence[tuple[int, int]], degree: int) -> Array:
+    """Granules over whole extents, each given by its number and its row count."""
+    size = granule_rows(sum(rows for _, rows in extent_rows), degree) if degree > 1 else 1 << 31
+    return cut([(extent, range(rows)) for extent, rows in extent_rows], size)
 
 
 def one_granule(start: int, rows: int) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pxdb.jit.values import I1, Value
+from pxdb.jit.values import I1, NotLanewise, Value
 from pxdb.operators.batch import Batch, Row
 from pxdb.operators.dispatch import Needed, open_plan, operator
 from pxdb.operators.evaluation import in_form
@@ -21,7 +21,8 @@ from pxdb.planner.expressions import Expr, SortKey, columns_of
 from pxdb.planner.plan import Sort
 from pxdb.runtime.blocks import EXTRA, Parcel, combined, record_addresses
 from pxdb.runtime.keys import Direction, order_keys
-from pxdb.runtime.sorting import sorter_for
+from pxdb.runtime.sorting import order_word, sorter_for
+from pxdb.types.forms import Coded, Double, Fixed
 from pxdb.types.vectors import Array, address_of
 
 _LAST_KEPT = EXTRA + 1
@@ -104,7 +105,23 @@ class _TopSink(SortSink):
                 better.set(self.order(row, last) < 0)
             return better.get()
 
+        if self.keys and batch.is_lanewise(self._may_contend):
+            batch = batch.where(self._may_contend, code.lanes)
         super().emit(batch.where(is_contender))
+
+    def _may_contend(self, row: Row) -> Value:
+        """By the first key alone, which SIMD can test."""
+        code, (field, direction) = row.code, self.sorter.keys[0]
+
+        def last_word() -> Value:
+            last = code.setting(self, _LAST_KEPT)
+            record = code.select(last == 0, code.constant_bytes(bytes(self.width)), last)
+            return code.select(last == 0, -1, order_word(code, field.load(code, record), direction))
+
+        if not isinstance(field.form, Fixed | Coded | Double):
+            raise NotLanewise
+        word = order_word(code, in_form(code, row.value(self.keys[0].expr), field.form), direction)
+        return ~code.hoisted((id(self), "last word"), last_word).below(word)
 
     def deliver(self, worker: Worker, parcel: Parcel) -> None:
         super().deliver(worker, parcel)

@@ -18,7 +18,6 @@ from pxdb.runtime.datum import Datum
 from pxdb.runtime.records import Field
 from pxdb.types.datatypes import BOOLEAN, INTEGER, VARCHAR2, DataType
 from pxdb.types.forms import Coded, Form, decoded
-from pxdb.types.vectors import Array
 
 if TYPE_CHECKING:
     from pxdb.operators.batch import Row
@@ -57,11 +56,9 @@ class InRange(_OfOperand):
         inside = (datum.value - low).below(count)
         return truth(~inside if self.negated else inside, datum.null)
 
-    def may_hold(self, inputs: Mapping[Hashable, int], lows: Array, highs: Array) -> Any:
-        """For extents with these bounds, whether any row can pass."""
+    def bounds(self, inputs: Mapping[Hashable, int]) -> tuple[int, int]:
         low = inputs[self.key, "low"]
-        high = low + inputs[self.key, "count"] % (1 << 64) - 1
-        return (lows < low) | (highs > high) if self.negated else (lows <= high) & (highs >= low) & (low <= high)
+        return low, low + inputs[self.key, "count"] % (1 << 64) - 1
 
 
 @immutable(eq=False)

@@ -6,9 +6,10 @@ from pxdb.errors import Error, InternalError, OperationalError
 from pxdb.functions.checks import as_text, too_many_rows
 from pxdb.operators.dispatch import Needed, open_plan, operator
 from pxdb.operators.execute import result_of
+from pxdb.operators.output import read_result
 from pxdb.operators.run import Run
 from pxdb.operators.stream import Stream
-from pxdb.planner.plan import Let, Limit, With
+from pxdb.planner.plan import Let, Limit, TempScan, With
 from pxdb.planner.plan_windows import Window
 from pxdb.types.encoding import to_scalars
 
@@ -39,3 +40,9 @@ def open_with(run: Run, node: With, needed: Needed) -> Stream:
     result = result_of(replace(run, keeps_order=numbers_rows), node.definition)
     run.stored[node.name] = node.definition.columns, result
     return open_plan(run, node.child, needed)
+
+
+@operator(TempScan)
+def open_temp_scan(run: Run, scan: TempScan, needed: Needed) -> Stream:
+    stored, result = run.stored[scan.name]
+    return [read_result(run, result, {column: stored.index(read) for column, read in scan.reads if column in needed})]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import field, replace
 from enum import Enum
+from functools import cached_property
 from typing import ClassVar, Self, TypeAlias
 
 from pxdb.immutable import immutable
@@ -46,6 +47,7 @@ class Plan:
         copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__)
         copy.__dict__.update(changes)
+        copy.__dict__.pop("columns", None)  # if they were cached
         return copy
 
     def walk(self) -> Iterator[Plan]:
@@ -115,6 +117,7 @@ class Scan(Plan):
     join_filters: tuple[FilterUse, ...] = ()
     replicated: bool = False
     stretch: Stretch | None = None  # the predicates pass no rows outside it
+    backwards: bool = False  # it may as well start with the last granules, for a Sort that wants the greatest values
     clustered_on: Column | None = None  # a sorted column whose runs of equal values no granule may split
     by_partition: bool = False  # of n servers, each reads every nth partition whole
     on_each_instance: bool = False  # in a cluster, the servers of each instance share all the granules
@@ -219,7 +222,7 @@ class Join(Plan):
     buffered: bool = False  # the probe side is received in full before any row is emitted
     join_filters: tuple[JoinFilter, ...] = ()
 
-    @property
+    @cached_property
     def columns(self) -> tuple[Column, ...]:
         if self.kind in (JoinKind.SEMI, JoinKind.ANTI):
             return self.left.columns

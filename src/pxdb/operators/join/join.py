@@ -16,7 +16,7 @@ from pxdb.operators.filter import keep_where
 from pxdb.operators.granules import RecordSource
 from pxdb.operators.join.build import Build, BuildSink, Table
 from pxdb.operators.join.key_filter import KeyTest, exact_filter, make_filter
-from pxdb.operators.join.probe import Expand, Lookup, Probing, Settle
+from pxdb.operators.join.probe import Expand, Lookup, OuterLookup, Probing, Settle
 from pxdb.operators.pipeline import drain
 from pxdb.operators.prepare import prepare
 from pxdb.operators.run import Run, Worker
@@ -89,9 +89,12 @@ def open_join(run: Run, join: Join, needed: Needed) -> Stream:
         null_key_is_unknown=join.null_aware and build.rows > 0,
         miss_is_unknown=join.null_aware and sink.null_keys(run.workers) > 0,
     )
-    is_lookup = key is not None and join.kind is JoinKind.INNER and all(table.is_unique for table in tables)
-    is_test = key is not None and not (payload or join.conditions or build_alone)
-    is_test = is_test and (is_lookup or join.kind in (JoinKind.SEMI, JoinKind.ANTI)) and not join.null_aware
+    is_unique = key is not None and all(table.is_unique for table in tables)
+    reads_records = bool(payload or join.conditions or build_alone)
+    is_test = key is not None and not reads_records and not join.null_aware
+    is_test = is_test and (join.kind in (JoinKind.SEMI, JoinKind.ANTI) or (is_unique and join.kind is JoinKind.INNER))
+    for table in tables if key is not None and not reads_records and not pairs else ():
+        table.is_unique = True  # any one record of a key will do, which saves chaining them
     if is_merge:
         tables = _per_group(build, groups, build.sorted_table)
     elif not is_test:
@@ -107,7 +110,7 @@ def open_join(run: Run, join: Join, needed: Needed) -> Stream:
     is_whole = join.shared or run.whole_degree == 1  # the table has every key that passes the join's filters
     for branch in stream:
         if not is_test:
-            _add_probe(run, branch, join, (Lookup if is_lookup else Expand)(probing, tables, sink), build)
+            _add_probe(run, branch, join, _step_for(join, is_unique)(probing, tables, sink), build)
         elif join.kind is JoinKind.ANTI or not is_whole or not _is_filtered(branch, join, probe_keys):
             filters = [exact_filter(sink.keys[0].form, table) for table in tables]
             branch.steps.append(KeyTest(filters, probe_keys, negated=join.kind is JoinKind.ANTI))
@@ -118,6 +121,13 @@ def open_join(run: Run, join: Join, needed: Needed) -> Stream:
         return [_build_rows(run, join, build, build_alone, {})]
     absent = {column: with_nulls(form_of(stream, column)) for column in join.probe.columns if column in needed}
     return [*stream, _build_rows(run, join, build, build_alone, absent)]
+
+
+def _step_for(join: Join, is_unique: bool) -> type[Lookup | OuterLookup | Expand]:
+    if is_unique and join.kind is JoinKind.INNER:
+        return Lookup
+    is_outer = join.kind in (JoinKind.LEFT, JoinKind.SINGLE) and not join.build_left
+    return OuterLookup if is_unique and is_outer and not join.conditions else Expand
 
 
 def _may_reorder(join: Join) -> bool:
@@ -150,7 +160,7 @@ def _is_filtered(branch: Branch, join: Join, keys: tuple[Expr, ...]) -> bool:
     return any((spec.id, keys) in branch.applied for spec in join.join_filters)
 
 
-def _add_probe(run: Run, branch: Branch, join: Join, step: Lookup | Expand, build: Build) -> None:
+def _add_probe(run: Run, branch: Branch, join: Join, step: Lookup | OuterLookup | Expand, build: Build) -> None:
     probing, sink = step.probing, build.sink
     known = dict(branch.forms)
     branch.steps.append(step)
@@ -161,8 +171,8 @@ def _add_probe(run: Run, branch: Branch, join: Join, step: Lookup | Expand, buil
         if probing.pairs:
             branch.most_rows = min(branch.most_rows * max(build.rows, 1), MOST_ROWS)
     keep_where(run, branch, join.conditions)
-    if isinstance(step, Expand) and join.kind is not JoinKind.INNER:
-        branch.steps.append(Settle(step))
+    if join.kind is not JoinKind.INNER:
+        branch.steps += [Settle(step)] if isinstance(step, Expand) else []
         outer = {
             column: with_nulls(field.form, field.form.nullable or bool(probing.alone))
             for column, field in sink.columns.items()

@@ -1,6 +1,6 @@
 """The steps that match probe rows with build records.
 
-A unique dense key needs only `Lookup`. Any other join is `Expand`, which emits pairs in bounded batches, then the
+A unique dense key needs only a lookup. Any other join is `Expand`, which emits pairs in bounded batches, then the
 filters for its conditions, and then `Settle`, which notes what matched and emits the rows that go without a partner.
 """
 
@@ -148,6 +148,22 @@ class Lookup(_TableStep):
             code.store_selected(record, keep, records.address(), count.get())
             count.add(keep.count_true())
         yield found.binding(field_readers(self, dict(self.probing.columns)))
+
+
+class OuterLookup(_TableStep):
+    """An outer join on a unique dense key. Every row goes on, and one with no match reads a record of zeros."""
+
+    @contextmanager
+    def emit(self, batch: Batch) -> Iterator[Batch]:
+        code, records = batch.code, Listed.new(batch.code, I64)
+        with batch.rows(self.lanes_for(batch)) as row:
+            record, nothing = (
+                code.repeated(self.first_record(row), row.lanes),
+                code.constant_bytes(bytes(self.probing.width)),
+            )
+            code.store(code.select(record != 0, record, nothing), records.address(), row.index)
+        fields = {expr: field.or_null() for expr, field in self.probing.columns}
+        yield batch.tracking(self, records).binding(field_readers(self, fields))
 
 
 class _Pending(NamedTuple):

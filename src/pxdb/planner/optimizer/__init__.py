@@ -25,27 +25,18 @@ from pxdb.planner.optimizer.range_joins import hash_range_joins
 from pxdb.planner.optimizer.search import Search
 from pxdb.planner.optimizer.stored_rows import filter_stored_rows
 from pxdb.planner.optimizer.table_queues import number_queues
-from pxdb.planner.optimizer.top_n import limit_sorts
+from pxdb.planner.optimizer.thin_subqueries import thin_subquery
+from pxdb.planner.optimizer.top_n import limit_sorts, read_latest_first
 from pxdb.planner.optimizer.top_ranks import drop_low_ranks
 from pxdb.planner.optimizer.trees import transform
-from pxdb.planner.plan import Gather, Join
+from pxdb.planner.plan import Gather, Join, Plan
 from pxdb.planner.settings import Environment, Settings
 
 
 def optimize(bound: BoundQuery, settings: Settings, environment: Environment) -> Optimized:
     hints, facts = Hints(bound.blocks), Facts(environment)
     estimator = Estimator(facts)
-
-    plan = fold_constants(bound.plan, environment)
-    plan = transform(push_predicates(plan), filter_stored_rows)
-    plan = transform(plan, lambda node: limit_sorts(expand_distinct_aggregates(without_null_rules(node, facts))))
-    plan = (
-        prune_columns(plan) if hints.steer_plan else limit_lookups(prune_columns(hash_range_joins(plan, facts)), facts)
-    )
-    plan = Search(estimator, hints).best_plan(plan)
-    if any(isinstance(node, Join) for node in plan.walk()):
-        plan = JoinFilters(estimator, hints).place(drop_idle_projects(transform(plan, precompute_on_build_side)))
-    plan = transform(use_indexes(plan, estimator, hints), lambda node: drop_low_ranks(node, estimator))
+    plan = _physical(_rewritten(bound.plan, facts, hints), estimator, hints)
 
     degree = choose_degree(plan, settings, hints)
     if degree.value > 1:
@@ -58,3 +49,22 @@ def optimize(bound: BoundQuery, settings: Settings, environment: Environment) ->
     notes = (degree.note,) if degree.note and (is_parallel or degree.value == 1) else ()
     value = degree.value if is_parallel else 1
     return Optimized(plan, value, degree.automatic, notes, hints.unused(), facts.assumptions)
+
+
+def _rewritten(plan: Plan, facts: Facts, hints: Hints) -> Plan:
+    plan = fold_constants(plan, facts.environment)
+    plan = transform(push_predicates(plan), filter_stored_rows)
+    plan = transform(plan, lambda node: limit_sorts(expand_distinct_aggregates(without_null_rules(node, facts))))
+    if hints.steer_plan:
+        return prune_columns(plan)
+    return limit_lookups(prune_columns(hash_range_joins(plan, facts)), facts)
+
+
+def _physical(plan: Plan, estimator: Estimator, hints: Hints) -> Plan:
+    """The serial plan. The rules after the search go by its estimates."""
+    plan = Search(estimator, hints).best_plan(plan)
+    if any(isinstance(node, Join) for node in plan.walk()):
+        plan = drop_idle_projects(transform(plan, precompute_on_build_side))
+        plan = JoinFilters(estimator, hints).place(plan)
+    plan = use_indexes(plan, estimator, hints)
+    return transform(plan, lambda node: read_latest_first(drop_low_ranks(thin_subquery(node, estimator), estimator)))

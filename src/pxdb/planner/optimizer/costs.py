@@ -13,6 +13,7 @@ JOIN_FILTER = 0.9 * NANOSECOND
 JOIN_FILTER_SETUP = 10.0  # for each scan that uses one
 _TEXT_STEP = 10 * NANOSECOND
 _BATCH_STEP = 100 * NANOSECOND
+_COUNT = 0.02 * NANOSECOND  # a row of which nothing is read
 _EMIT = 1.0 * NANOSECOND
 _CACHED_ROWS = 30_000  # a hash table of this size still fits a core's cache
 
@@ -49,13 +50,15 @@ def own_cost(node: Plan, rows: float) -> float:
     """The cost of a node that emits so many rows, without its children, whose rows must be set. A scan reads more."""
     match node:
         case Scan():
-            return rows * READ * max(len(node.reads), 1)
+            return rows * (READ * len(node.reads) or _COUNT)
         case Filter() | Project():
             return node.child.rows * sum(map(expression_rate, node.expressions()))
         case Join():
             build = node.build
             built = build_cost(build.rows, len(build.columns))
             return built + probe_cost(build.rows, node.probe.rows, rows, bool(node.keys))
+        case Group() if not node.keys and not any(each.args for _, each in node.aggregates):
+            return _EMIT
         case Group():
             rate = sum(map(expression_rate, node.expressions())) + (len(node.aggregates) + 1) * READ
             if node.keys and node.phase is not GroupPhase.RUNS:

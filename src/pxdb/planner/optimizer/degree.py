@@ -8,7 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from pxdb.planner.optimizer.hints import Hint, Hints
-from pxdb.planner.plan import Group, Join, Limit, Plan, Project, Scan, Series, Sort
+from pxdb.planner.plan import Group, Join, Plan, Scan, Series, Sort
 from pxdb.planner.settings import Mode, Policy, Settings
 from pxdb.storage.access import FastFullScan
 from pxdb.storage.relation import is_stored
@@ -142,7 +142,7 @@ class _Chooser:
         if settings.min_time_threshold is not None:
             threshold = max(settings.min_time_threshold * _SECOND, 1.0)
         limit = settings.degree_limit or settings.default_degree
-        work = _expected_work(self._plan)
+        work = self._plan.cost
         if settings.min_time_threshold is None:
             work -= _PHASE * sum(isinstance(node, Join | Group | Sort) for node in self._plan.walk())
         wanted = ceil(2 * work / threshold) if work >= threshold else 1
@@ -151,16 +151,3 @@ class _Chooser:
         value = max(min(wanted, limit), least)
         reason = " because of degree limit" if wanted > limit else " because of parallel threshold" * (value == 1)
         return Degree(value, f"automatic DOP: Computed Degree of Parallelism is {value}{reason}")
-
-
-def _expected_work(node: Plan) -> float:
-    """The plan's cost, less the part of a scan that a Limit will cut short."""
-    while isinstance(node, Project):
-        node = node.child
-    if (
-        isinstance(node, Limit)
-        and node.offset is None
-        and all(isinstance(n, Project | Scan) for n in node.child.walk())
-    ):
-        return node.cost * node.rows / node.child.rows
-    return node.cost

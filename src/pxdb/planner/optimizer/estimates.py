@@ -8,10 +8,12 @@ from math import expm1, inf, log1p, prod
 from typing import TypeVar
 
 from pxdb.planner.expressions import Aggregate, Call, Case, Column, Expr, Literal, Parameter
-from pxdb.planner.optimizer.calls import can_raise, name_of
+from pxdb.planner.optimized import Fact
+from pxdb.planner.optimizer.calls import can_raise, compared_with_constants, name_of
 from pxdb.planner.optimizer.costs import STEP, expression_rate, own_cost
 from pxdb.planner.optimizer.facts import Facts
 from pxdb.planner.optimizer.selectivity import Selectivity, Spread, as_number
+from pxdb.planner.optimizer.trees import is_plain_scan
 from pxdb.planner.plan import (
     Filter,
     Group,
@@ -78,13 +80,24 @@ class Estimator:
 
     def with_rows(self, node: P, rows: float) -> P:
         cost = own_cost(node, rows) + sum(child.cost for child in node.children)
+        if isinstance(node, Limit) and node.offset is None and is_plain_scan(node.child):  # which it cuts short
+            cost *= rows / node.child.rows
         return node.with_estimates(rows, cost + (self.search_cost(node) if isinstance(node, Scan) else 0))
 
     def search_cost(self, scan: Scan) -> float:
         """The cost of a scan's predicates, which no join filter lowers."""
-        return self.facts.row_count(scan.relation, scan.stretch) * sum(
-            self._rate(scan, each) for each in scan.predicates
-        )
+        if not scan.predicates:
+            return 0.0
+        searched = self._of_table(scan).of_all(each for each in scan.predicates if self._is_searched(scan, each))
+        rows = self.facts.row_count(scan.relation, scan.stretch) * searched
+        return rows * sum(self._rate(scan, each) for each in scan.predicates)
+
+    def _is_searched(self, scan: Scan, predicate: Expr) -> bool:
+        """Whether it bounds a sorted column, so that the other rows are not read."""
+        match compared_with_constants(predicate):
+            case Column() as column, "=" | "<" | "<=" | ">" | ">=", _ if not column.type.is_text:
+                return self.facts.is_true(Fact.SORTED, scan.relation, dict(scan.reads)[column])
+        return False
 
     def _rate(self, scan: Scan, predicate: Expr) -> float:
         """A test of one text column with few values is worked out once for each, and then looked up."""

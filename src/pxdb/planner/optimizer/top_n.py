@@ -1,17 +1,36 @@
-"""Tells a Sort or a Recursion how many of its rows a Limit will use."""
+"""Tells a Sort or a Recursion how many of its rows a Limit will use, and helps a Sort to find them soon."""
 
 from dataclasses import replace
 
 from pxdb.planner.expressions import Case, Expr, Literal, SortKey
 from pxdb.planner.optimizer.calls import call, integer
-from pxdb.planner.plan import Limit, Plan, Project, Sort, With
+from pxdb.planner.plan import Filter, Join, JoinMethod, Limit, Plan, Project, Scan, Sort, With
 from pxdb.planner.plan_recursion import Recursion
+
+_MANY_ROWS = 50_000
 
 
 def limit_sorts(node: Plan) -> Plan:
     if isinstance(node, Limit) and (needed := rows_needed(node)) is not None:
         return replace(node, child=_limited(node.child, needed))
     return node
+
+
+def read_latest_first(node: Plan) -> Plan:
+    """Tables mostly grow in the order of their keys and dates. Read forwards, each row would be among the greatest."""
+    if isinstance(node, Sort) and node.limit is not None and node.keys and node.keys[0].descending:
+        return replace(node, child=_backwards(node.child))
+    return node
+
+
+def _backwards(node: Plan) -> Plan:
+    if any(expr.is_volatile for expr in node.expressions()):
+        return node
+    if isinstance(node, Filter | Project):
+        return replace(node, child=_backwards(node.child))
+    if isinstance(node, Join) and node.method is JoinMethod.HASH:
+        return node.with_children(tuple(_backwards(side) if side is node.probe else side for side in node.children))
+    return replace(node, backwards=True) if isinstance(node, Scan) and node.rows >= _MANY_ROWS else node
 
 
 def rows_needed(limit: Limit) -> Expr | None:

@@ -9,7 +9,7 @@ from pxdb.planner.optimizer.estimates import Estimator
 from pxdb.planner.plan import Filter, Plan
 from pxdb.planner.plan_windows import RANKS, Contenders, Window
 
-_MOST_RANKS, _LEAST_ROWS, _LEAST_GAIN = 256, 20_000, 2
+_MOST_RANKS, _LEAST_ROWS, _LEAST_GAIN = 100, 20_000, 2
 
 
 def drop_low_ranks(node: Plan, estimator: Estimator) -> Plan:

@@ -1,6 +1,7 @@
 """The rewrites that only large tables get. Each must show in what ran, and give DuckDB's answer."""
 
 from collections import Counter
+from weakref import WeakKeyDictionary
 
 import duckdb
 import numpy as np
@@ -8,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 import pxdb
-from pxdb.operators import scan
+from pxdb.operators import derived, skipping
+from pxdb.operators.table_source import TableSource
 from pxdb.storage import extents
 
 ROWS = 80_000
@@ -144,12 +146,47 @@ def test_a_fact_outside_those_dates_is_still_joined(con, change):
     ("days", "read"), [("9159", 1), ("9160", 1), ("9159, 9160", 2), ("9000, 9799", 2), ("8999", 0)]
 )
 def test_a_join_filter_skips_the_extents_that_lack_its_keys(check, monkeypatch, days, read):
-    listed, load_on_arrival = [], scan._TableSource.load_on_arrival
+    listed, load_on_arrival = [], TableSource.load_on_arrival
 
     def note(source, columns, extents):
         listed.append((len(next(iter(columns)).segments), len(extents)))
         load_on_arrival(source, columns, extents)
 
-    monkeypatch.setattr(scan._TableSource, "load_on_arrival", note)
+    monkeypatch.setattr(TableSource, "load_on_arrival", note)
     check(f"select /*+ leading(c s) */ sum(id) from sales s, calendar c where s.day = c.day and c.day + 0 in ({days})")
     assert (5, read) in listed
+
+
+@pytest.mark.parametrize("test", ["exists", "not exists", "s.item = 7 or exists"])
+def test_a_subquery_loses_its_repeated_rows(check, test):
+    plan = check(
+        f"select count(*), sum(id) from sales s where id < 9000 and ({test} "
+        "(select 1 from sales t where t.kind = s.kind and t.day between s.day + 795 and s.day + 797))"
+    )
+    assert rows_of(plan, "HASH UNIQUE")[0] < 4000
+
+
+def test_branches_are_grouped_by_their_labels(check):
+    doubled = "select * from sales union all select * from sales"
+    both = f"select 'a' label, item from ({doubled}), calendar c where c.day < 2 union all select kind, 0 from sales"
+    assert check(
+        f"select label, item, count(*), max(label || 'x') from ({both}) where label <> 'b' group by label, item"
+    )
+
+
+@pytest.mark.parametrize("order", ["id desc", "day desc, id", "weight desc nulls last, id", "kind, paid desc, id"])
+def test_the_greatest_rows_are_found_from_either_end(check, order):
+    rows = "select id, note, name from sales s left join calendar c on s.item = c.day + 9"
+    assert check(f"{rows} order by {order.replace('day', 's.day')} offset 20 rows fetch first 30 rows only")
+
+
+@pytest.mark.parametrize(
+    "test", ["id = 31999", "id between 15990 and 16010", "id > 79990 and id >= 79995", "id < 0", "id > 9 and id < 7"]
+)
+def test_a_sorted_extent_is_searched(check, monkeypatch, test):
+    monkeypatch.setattr(skipping, "_WORTH_SEARCHING", 1)
+    monkeypatch.setattr(derived, "_known", WeakKeyDictionary())
+    read, pieces = [], skipping.Wanted.pieces
+    monkeypatch.setattr(skipping.Wanted, "pieces", lambda wanted: read.extend(found := pieces(wanted)) or found)
+    check(f"select id, note from sales where {test}")
+    assert all(len(rows) < 50 for _, rows in read)

@@ -1,0 +1,22 @@
+"""What scans have worked out about a snapshot's rows. It goes when the rows do."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from pxdb.storage.relation import Contents
+
+T = TypeVar("T")
+
+_MOST_ENTRIES = 2500  # above two for each column of the widest table
+_known: WeakKeyDictionary[Contents, dict[object, Any]] = WeakKeyDictionary()
+
+
+def derived(contents: Contents, key: object, make: Callable[..., T], *args: Any) -> T:
+    if (known := _known.get(contents)) is None:
+        known = _known.setdefault(contents, {})
+    if (found := known.get(key)) is None:
+        if len(known) > _MOST_ENTRIES:
+            known.clear()
+        found = known[key] = make(*args)
+    return found

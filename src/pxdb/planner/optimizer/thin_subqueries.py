@@ -1,0 +1,30 @@
+"""Drops repeated rows from a subquery that is only tested for a match, where each would meet many of the other side.
+
+It pays when rows that are alike lie together, as the lines of one order do. If they do not, the Group soon gives up.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from pxdb.planner.expressions import Column, Expr, columns_of, substitute
+from pxdb.planner.optimizer.estimates import Estimator, key_domain
+from pxdb.planner.plan import Group, GroupPhase, Join, JoinKind, Plan
+
+_LEAST_PAIRS, _LEAST_PAIRS_PER_ROW = 200_000, 4
+
+
+def thin_subquery(node: Plan, estimator: Estimator) -> Plan:
+    if not isinstance(node, Join) or node.kind not in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK):
+        return node
+    left, right = node.children
+    if not node.conditions or isinstance(right, Group) or any(expr.is_volatile for expr in node.expressions()):
+        return node
+    domain = key_domain([(estimator.spread(left, a), estimator.spread(right, b)) for a, b in node.keys])
+    if left.rows * right.rows / domain < max(_LEAST_PAIRS, _LEAST_PAIRS_PER_ROW * right.rows):
+        return node
+    read = columns_of(node.expressions())
+    if not (keys := tuple((Column(old.name, old.type), old) for old in right.columns if old in read)):
+        return node
+    renamed: dict[Column, Expr] = {old: new for new, old in keys}
+    distinct = estimator.estimated(Group(right, keys, phase=GroupPhase.PARTIAL))
+    return replace(node.map_expressions(partial(substitute, replacements=renamed)), right=distinct)
