@@ -25,7 +25,8 @@ def shop(tmp_path_factory):
     """The database that docs/getting-started.md makes, and the other pages use."""
     path = tmp_path_factory.mktemp("manual") / "shop"
     with Reader() as reader:
-        reader.follow(Block("sh", f"cd '{path.parent}' && {MAKE_SHOP}", 1), None)
+        printed = reader.follow(Block("sh", f"cd '{path.parent}' && {MAKE_SHOP}", 1), None)
+    assert not ERRORS.search(printed), printed
     return path
 
 
