@@ -9,6 +9,7 @@ from support import rows
 
 import pxdb
 from pxdb.jit import emitter
+from pxdb.planner.optimizer.join_order import JoinOrder
 from pxdb.storage.database import Database
 
 NUMBERS = np.arange(3000) * 7919
@@ -97,6 +98,18 @@ def test_a_load_adds_all_its_partitions_at_once(loaded, monkeypatch):
     assert len(publications) == 1
     assert rows(loaded, "select count(*) from user_tab_partitions") == [(1001,)]
     assert rows(loaded, "select count(*), max(n) from p") == [(1000, 999 * 7919)]
+
+
+@pytest.mark.parametrize("condition", ["t{i}.n = t{before}.n", "t{i}.n = t0.n + {i} - {i}"], ids=["clique", "star"])
+def test_ordering_twice_the_tables_does_not_price_more_than_twice_the_joins(loaded, monkeypatch, condition):
+    priced, join, counts = [], JoinOrder._join, []
+    monkeypatch.setattr(JoinOrder, "_join", lambda *args: priced.append(1) or join(*args))
+    for size in (60, 120):
+        joins = listed("join t t{i} on " + condition, size, " ")
+        loaded.cursor().execute(f"explain plan for select count(*) from t t0 {joins}")
+        counts.append(len(priced) - sum(counts))
+    assert 0 < counts[1] < 2 * counts[0]
+    assert "NaN" not in str(rows(loaded, "select * from dbms_xplan.display()"))
 
 
 def test_a_table_of_1000_columns(con):

@@ -87,6 +87,10 @@ class JoinGraph:
         self.keys = [self._key(members) for expr, members in classes.items() if expr is members[0]]
         for mask, dependent in self.dependents.items():
             self._describe(mask, dependent, classes)
+        self._domains: dict[int, list[tuple[int, int, float]]] = {mask: [] for mask in self.inputs}
+        for number, key in enumerate(self.keys):
+            for member in key.members:
+                self._domains[member.mask].append((key.mask, number, member.spread.domain))
         self._composites = self._find_composite_keys()
         self.neighbours = self._find_neighbours()
 
@@ -101,14 +105,19 @@ class JoinGraph:
         """The size of the join of a set of inputs, which does not depend on their order."""
         if (rows := self._rows.get(mask)) is not None:
             return rows
-        rows = prod(self.dependents[b].growth if b in self.dependents else self.inputs[b].rows for b in bits(mask))
-        for key in self.keys:
-            if (key.mask & mask).bit_count() > 1:
-                domains = [member.spread.domain for member in key.members if member.mask & mask]
-                rows *= min(domains) / prod(domains)
+        rows, least = 1.0, dict[int, float]()  # for each key, the least domain so far
+        for each in bits(mask):
+            rows *= self.dependents[each].growth if each in self.dependents else self.inputs[each].rows
+            for key_mask, number, domain in self._domains[each]:
+                if number in least:
+                    rows /= max(least[number], domain)
+                if key_mask & mask != each:
+                    least[number] = min(least.get(number, domain), domain)
+            rows = min(rows, 1e200)  # not yet the last word, but infinity times zero is no number
         for holders, correction in self._composites:
-            rows *= correction ** max((holders & mask).bit_count() - 1, 0)
-        rows *= prod(each.selectivity for each in self.predicates if each.mask & mask == each.mask)
+            for _ in range((holders & mask).bit_count() - 1):
+                rows = min(rows * correction, 1e200)
+        rows *= prod([each.selectivity for each in self.predicates if each.mask & mask == each.mask])
         self._rows[mask] = rows = min(max(rows, 1.0), 1e30)
         return rows
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
-from itertools import combinations
+from heapq import heappop, heappush
+from itertools import islice
+from math import inf
 from operator import or_
 from typing import NamedTuple
 
@@ -22,8 +24,10 @@ from pxdb.planner.optimizer.join_graph import JoinGraph, Key, bits
 from pxdb.planner.optimizer.join_methods import with_method
 from pxdb.planner.optimizer.trees import aliases_under
 from pxdb.planner.plan import Filter, Join, JoinKind, Plan, Project, Scan
+from pxdb.running import stoppable
 
 _MOST_SETS = 160  # with more connected sets of inputs than this, the search is greedy
+_MOST_PAIRS, _LEAST_PARTNERS = 1024, 4  # with more pairs than this, each input tries only its smallest neighbours
 _DUPLICATES = 1.3  # how much slower a table is when its keys repeat
 
 
@@ -38,12 +42,20 @@ class Candidate(NamedTuple):
     probe: Candidate | None = None
 
 
+class _Way(NamedTuple):
+    build: Candidate
+    probe: Candidate
+    keys: list[Key]  # those on which a join filter could drop probe rows
+    has_keys: bool
+
+
 class JoinOrder:
     def __init__(self, graph: JoinGraph, estimator: Estimator, hints: Hints) -> None:
         self._graph = graph
         self._estimator = estimator
         self._hints = hints
         self._presence: dict[tuple[int, int], float] = {}
+        self._near: dict[int, int] = {}
         self._swaps = {
             mask: hint
             for mask, node in (graph.inputs.items() if hints else ())
@@ -67,9 +79,13 @@ class JoinOrder:
         return self._exhaustive(units) or self._greedy(units)
 
     def _neighbours(self, mask: int) -> int:
-        return reduce(or_, (self._graph.neighbours[each] for each in bits(mask)))
+        if (found := self._near.get(mask)) is None:
+            found = self._near[mask] = reduce(or_, [self._graph.neighbours[each] for each in bits(mask)])
+        return found
 
     def _exhaustive(self, units: list[Candidate]) -> Candidate | None:
+        if len(units) * (len(units) - 1) > 2 * _MOST_SETS:  # even a chain has too many
+            return None
         best = {unit.mask: unit for unit in units}
         masks = level = list(best)
         sets: list[int] = []
@@ -81,27 +97,42 @@ class JoinOrder:
                 return None
         for whole in sets:
             halves = [mask for mask in best if mask & whole == mask and mask < whole ^ mask and whole ^ mask in best]
-            options = (each for half in halves for each in self._joins(best[half], best[whole ^ half]))
-            if found := min(options, key=lambda each: each.cost, default=None):
-                best[whole] = found
+            for half in halves:
+                if found := self._cheapest(best[half], best[whole ^ half], best[whole].cost if whole in best else inf):
+                    best[whole] = found
         return best.get(reduce(or_, masks))
 
-    def _greedy(self, units: list[Candidate]) -> Candidate:
+    def _greedy(self, inputs: list[Candidate]) -> Candidate:
         """Keep making the join that leaves the fewest rows, crossing inputs only when nothing connects any."""
-        known: dict[tuple[int, int], tuple[tuple[bool, float, float], Candidate] | None] = {}
+        units, most = dict(enumerate(inputs)), max(_MOST_PAIRS // len(inputs), _LEAST_PARTNERS)
+        offers: list[tuple[float, float, int, int]] = []  # rows, cost or -1 until it is needed, and the two units
+        priced: dict[tuple[int, int], Candidate | None] = {}
 
-        def ranked(a: Candidate, b: Candidate) -> tuple[tuple[bool, float, float], Candidate] | None:
-            if (a.mask, b.mask) not in known:
-                joined = min(self._joins(a, b), key=lambda each: each.cost, default=None)
-                is_cross = not self._neighbours(a.mask) & b.mask
-                known[a.mask, b.mask] = joined and ((is_cross, joined.rows, joined.cost), joined)
-            return known[a.mask, b.mask]
+        def offer(number: int, among: int) -> None:
+            unit = units[number]
+            near = sorted((other.rows, at) for at, other in units.items() if other.mask & among and at != number)
+            for other in islice((at for _, at in near if self._may_join(unit, units[at])), most):
+                if (pair := (min(number, other), max(number, other))) not in priced:
+                    priced[pair] = None
+                    heappush(offers, (self._graph.rows(unit.mask | units[other].mask), -1, *pair))
 
         while len(units) > 1:
-            options = (option for a, b in combinations(units, 2) if (option := ranked(a, b)))
-            chosen = min(options, key=lambda option: option[0])[1]
-            units = [*(unit for unit in units if not unit.mask & chosen.mask), chosen]
-        return units[0]
+            for crosses in (False, True):
+                for number, unit in () if offers else stoppable(units.items()):
+                    offer(number, -1 if crosses else self._neighbours(unit.mask))
+            rows, _, a, b = heappop(offers)
+            if a not in units or b not in units:
+                continue
+            if (joined := priced[a, b]) is None:
+                joined = priced[a, b] = self._cheapest(units[a], units[b])
+                assert joined is not None
+                heappush(offers, (rows, joined.cost, a, b))
+                continue
+            number = max(units) + 1
+            del units[a], units[b]
+            units[number] = joined
+            offer(number, self._neighbours(joined.mask))
+        return units.popitem()[1]
 
     def _follow_leading(self, units: list[Candidate]) -> list[Candidate]:
         """Join the inputs that LEADING or ORDERED lists, in turn. The first one builds, as in Oracle."""
@@ -130,29 +161,46 @@ class JoinOrder:
     def _is_closed(self, mask: int) -> bool:
         return all(each.requires & ~mask == 0 for bit, each in self._graph.dependents.items() if bit & mask)
 
+    def _may_join(self, a: Candidate, b: Candidate) -> bool:
+        dependents = self._graph.dependents
+        if a.mask in dependents:
+            a, b = b, a
+        return b.mask not in dependents or not (dependents[b.mask].requires & ~a.mask or a.mask in dependents)
+
     def _joins(self, a: Candidate, b: Candidate) -> list[Candidate]:
+        return [self._join(*way) for way in self._ways(a, b)]
+
+    def _cheapest(self, a: Candidate, b: Candidate, bound: float = inf) -> Candidate | None:
+        """The best join of two candidates, if it costs less than `bound`."""
+        best = None
+        for way in self._ways(a, b):
+            # No join filter can make a build side cheaper, so most ways need not be worked out.
+            least = way.build.cost + costs.build_cost(way.build.rows, way.build.width)
+            if least < bound and (joined := self._join(*way)).cost < bound:
+                best, bound = joined, joined.cost
+        return best
+
+    def _ways(self, a: Candidate, b: Candidate) -> list[_Way]:
         """The legal ways to join two candidates, less any that a hint about build sides rules out."""
-        options = self._legal_joins(a, b)
-        for side in (a, b) if self._swaps and len(options) > 1 else ():
+        ways = self._legal_ways(a, b) if self._may_join(a, b) else []
+        for side in (a, b) if self._swaps and len(ways) > 1 else ():
             if hint := self._swaps.get(side.mask):
                 hint.used = True
-                return [each for each in options if (each.build is side) == (hint.name == "SWAP_JOIN_INPUTS")]
-        return options
+                return [way for way in ways if (way.build is side) == (hint.name == "SWAP_JOIN_INPUTS")]
+        return ways
 
-    def _legal_joins(self, a: Candidate, b: Candidate) -> list[Candidate]:
+    def _legal_ways(self, a: Candidate, b: Candidate) -> list[_Way]:
         dependents = self._graph.dependents
         if a.mask in dependents:
             a, b = b, a
         if (dependent := dependents.get(b.mask)) is None:
             keys = [key for key in self._graph.keys if key.mask & a.mask and key.mask & b.mask]
             has_keys = bool(keys) or self._has_late_key(a.mask, b.mask)
-            return [self._join(a, b, keys, has_keys), self._join(b, a, keys, has_keys)]
-        if dependent.requires & ~a.mask or a.mask in dependents:
-            return []
+            return [_Way(a, b, keys, has_keys), _Way(b, a, keys, has_keys)]
         join = dependent.join
         sides = [(False, b, a)] if join.null_aware or join.kind is JoinKind.SINGLE else [(False, b, a), (True, a, b)]
         return [
-            self._join(build, probe, list(dependent.keys) * drops_probe_rows(join, build_left), bool(join.keys))
+            _Way(build, probe, list(dependent.keys) * drops_probe_rows(join, build_left), bool(join.keys))
             for build_left, build, probe in sides
         ]
 
