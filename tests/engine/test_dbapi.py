@@ -43,6 +43,15 @@ def test_binds_by_name_and_by_position(con):
             cursor.execute(query, binds)
 
 
+def test_habits_from_other_databases_and_from_pandas(tmp_path, monkeypatch):
+    import pandas as pd
+
+    monkeypatch.chdir(tmp_path)
+    with pxdb.connect(":memory:") as con:
+        assert con.cursor().execute("select :1, :2 from dual", [pd.NA, pd.NaT]).fetchall() == [(None, None)]
+    assert not list(tmp_path.iterdir())
+
+
 def test_description(con):
     run(con, "create table d (n number(7, 2) not null, s varchar2(9 char), t timestamp(3))")
     cursor = con.cursor()

@@ -92,6 +92,16 @@ def test_a_serial_statement_is_monitored_only_on_request(loaded):
     assert rows(loaded, "select sql_text from v$sql_monitor") == [("select /*+ monitor */ 1 from dual",)]
 
 
+def test_a_plan_writes_intervals_as_sql(con):
+    run(con, "create table i (y interval year to month, s interval day to second)")
+    tests = "y > interval '1-2' year to month and s > interval '-1 2' day to hour"
+    run(con, f"explain plan for select * from i where {tests}")
+    assert sorted(one(con, "select max(filter_predicates) from plan_table").split(" AND ")) == [
+        "\"S\">INTERVAL'-01 02:00:00' DAY TO SECOND",
+        "\"Y\">INTERVAL'+01-02' YEAR TO MONTH",
+    ]
+
+
 def test_a_blocked_session_names_its_blocker(db, loaded, other):
     run(loaded, "update t set dim = 0 where id = 0")
     with pxdb.connect(db) as blocked, started(blocked, "select id from t for update"):

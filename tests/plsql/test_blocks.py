@@ -31,6 +31,8 @@ def printed(cursor, block):
 
 
 PRINTS = {
+    "keys that differ in case": ("declare type m is table of number index by varchar2(1); a m; n number; begin"
+             " a('a') := 1; a('A') := 2; select a('a') * 10 + a('A') into n from dual; p(n); end;", "12"),
     "goto": ("declare n number := 0; begin <<again>> n := n + 1; for i in 1..3 loop if i = 2 then goto skip; end if;"
              " if n = 1 then goto again; end if; p(i); <<skip>> null; end loop; p(n); end;", "1 3 2"),
     "collections of collections": ("declare type a is table of number; type b is table of a index by varchar2(5); m b;"

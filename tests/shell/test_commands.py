@@ -136,6 +136,11 @@ def test_example_monitor():
     assert re.search(r"set QC .*set 1 .*ORA-01013.*Afterwards: 0", output, re.S)
 
 
+def test_dates_are_printed_in_the_format_that_the_database_has_stored(db):
+    run("sql", db, stdin="alter system set nls_date_format = 'YYYY/MM/DD';")
+    assert "2026/01/02" in run("sql", db, stdin="select date '2026-01-02' from dual;").output
+
+
 def test_store_set_brings_the_options_back():
     changes = """set feedback 3 null "it's" colsep ' & ' define ^ serveroutput on autotrace traceonly explain"""
     stored = run("sql", "-S", stdin=f"{changes}\nstore set saved\nshow all").output

@@ -31,7 +31,7 @@ class Embedded:
         assert sql.at
         self._scope = scope
         self._source = sql.at.string[: sql.span[1]]
-        self._binds: dict[str, tuple[str, DataType, Callable[[], Any]]] = {}  # by the source of what they stand for
+        self._binds: dict[Node | str, tuple[str, DataType, Callable[[], Any]]] = {}  # by what they stand for
         self._edits: dict[int, tuple[int, str]] = {}  # by offset: where the replaced text ends, and its replacement
         probe = _as_query(sql.statement)
         self.columns: Sequence[Field] = self._resolve(sql, probe) if probe else ()
@@ -82,8 +82,7 @@ class Embedded:
                 ):
                     self._add_record(part, value, value.type)
                     return Literal(None, NULL)
-                end = self._end_of(part)
-                self._edits[part.offset] = end, self._bind(part, self._source[part.offset : end].upper(), value)
+                self._edits[part.offset] = self._end_of(part), self._bind(part, part, value)
             return Bind(self._edits[part.offset][1][1:], at=part.at) if part.offset in self._edits else None
 
         while True:
@@ -95,7 +94,7 @@ class Embedded:
                     raise from_sql(sql, failure) from None
                 rejected.add(failure.position.offset)
 
-    def _bind(self, part: Node, key: str, value: Value) -> str:
+    def _bind(self, part: Node, key: Node | str, value: Value) -> str:
         """A placeholder. Equal expressions share one, so that GROUP BY can match them."""
         if not isinstance(value.type, DataType) or value.type.kind is Kind.BOOLEAN:
             raise pls(part, 457, "expressions have to be of SQL types")

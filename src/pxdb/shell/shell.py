@@ -20,7 +20,7 @@ from pxdb.shell.output import Output
 from pxdb.shell.report.layout import Layout
 from pxdb.shell.settings import Settings
 from pxdb.shell.sources import Console, Source, Stream, file_path
-from pxdb.shell.statements import BindVariable, run_statement
+from pxdb.shell.statements import BindVariable, read_formats, run_statement
 from pxdb.shell.substitution import Substitutions
 from pxdb.shell.words import CommandError
 
@@ -82,7 +82,7 @@ class Shell:
 
     def run(self, script: Sequence[str] = ()) -> int:
         """Run a script, given as its name and arguments, then the console's input. Returns the exit status."""
-        self._connection = self.connect()
+        self.reconnect(self.connect)
         try:
             opened = not script or self._guarded(lambda: self.run_script(script[0], script[1:]), self.console)
             self.run_source(self.console)
@@ -180,9 +180,10 @@ class Shell:
         """End the session with a commit, and start another if asked. If that fails, there is no session."""
         self._end_transaction("commit")
         previous, self._connection = self._connection, None
-        self.layout.nls.clear()
         try:
-            self._connection = connect() if connect else None
+            if connect:
+                self._connection = connect()
+                read_formats(self)
         finally:
             if previous:
                 previous.close()

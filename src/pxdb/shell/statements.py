@@ -69,6 +69,15 @@ def query(shell: Shell, text: str, **binds: object) -> list[Any]:
         return cursor.fetchall()
 
 
+def read_formats(shell: Shell) -> None:
+    """Learn the session's NLS formats. Asked at the next date, it would displace what DISPLAY_CURSOR shows."""
+    if shell.server:
+        shell.layout.nls = dict(query(shell, "select parameter, value from nls_session_parameters"))
+    else:  # importing the views would hold up the start
+        settings = shell.connection.session.settings.items()
+        shell.layout.nls = {name.upper(): value for name, value in settings if name.startswith("nls_")}
+
+
 def print_query(shell: Shell, cursor: Cursor) -> None:
     """Print the rows of an executed cursor, and their count."""
     settings = shell.settings
@@ -127,8 +136,7 @@ def _execute(shell: Shell, cursor: Cursor, text: str, words: list[str]) -> int:
     if runs_code or words[0] in _CHANGES:
         _autocommit(shell)
     if (runs_code or words[0] == "ALTER") and "NLS_" in text.upper():
-        # Asked now and not at the next date, where it would displace the statement that DISPLAY_CURSOR shows.
-        shell.layout.nls.update(query(shell, "select parameter, value from nls_session_parameters"))
+        read_formats(shell)
     if runs_code and settings.autoprint:
         for name in variables:
             print_bind(shell, name)
@@ -145,6 +153,8 @@ def _bind(shell: Shell, cursor: Cursor, text: str) -> dict[str, Any]:
     variables = {}
     for name in cursor.bindnames():
         if (declared := shell.binds.get(name)) is None:
+            if "::" in text:
+                cursor.parse(text)  # another database's cast, which the syntax error explains
             raise CommandError(f'SP2-0552: Bind variable "{name}" not declared.')
         variables[name] = cursor.var(getattr(pxdb, declared.db_type), declared.size)
         if declared.value is not None and declared.db_type != "DB_TYPE_CURSOR":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from pxdb.storage.extents import Extent
 from pxdb.storage.files import DataFile
 from pxdb.storage.snapshot import Snapshot, TableContents
 from pxdb.types.datatypes import NULL, Kind
-from pxdb.types.forms import Scalar
+from pxdb.types.forms import DAY, SECOND, Scalar
 from pxdb.types.python import scalar_to_python
 from pxdb.views.declare import dictionary
 
@@ -226,8 +227,8 @@ def _interval(part: Part) -> str | None:
         return None if width is None else str(width)
     if part.item.interval_in_months:
         return f"NUMTOYMINTERVAL({width}, 'MONTH')"
-    days, rest = divmod(width, 86_400_000_000)
-    return f"NUMTODSINTERVAL({width / 1e6:g}, 'SECOND')" if rest else f"NUMTODSINTERVAL({days}, 'DAY')"
+    days, rest = divmod(width, DAY)
+    return f"NUMTODSINTERVAL({Decimal(width) / SECOND}, 'SECOND')" if rest else f"NUMTODSINTERVAL({days}, 'DAY')"
 
 
 @dictionary(

@@ -89,11 +89,24 @@ def _sampled(row: Activity, number: int, moment: float, hashes: dict[Plan, int])
     if plan is not None and plan not in hashes:
         hashes[plan] = plan_hash_value(plan)
     yield _Sample(
-        *(number, moment, row.sid, row.serial, session.instance.user_id(session.user)),
-        *(child.parent.sql_id, child.number, child.parent.command, 0 if plan is None else hashes[plan]),
-        *(monitor.execution_id, monitor.start_time),
-        *((session.sid, session.serial) if row.place else None, row.place.team.degree if row.place else None),
-        *(row.event if row.is_waiting else None, row.program, session.module, session.action, session.client.machine),
+        number=number,
+        moment=moment,
+        sid=row.sid,
+        serial=row.serial,
+        user_id=session.instance.user_id(session.user),
+        sql_id=child.parent.sql_id,
+        child=child.number,
+        command=child.parent.command,
+        plan_hash=0 if plan is None else hashes[plan],
+        execution_id=monitor.execution_id,
+        started=monitor.start_time,
+        coordinator=(session.sid, session.serial) if row.place else None,
+        degree=row.place.team.degree if row.place else None,
+        event=row.event if row.is_waiting else None,
+        program=row.program,
+        module=session.module,
+        action=session.action,
+        machine=session.client.machine,
     )
 
 

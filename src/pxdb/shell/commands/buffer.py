@@ -96,12 +96,17 @@ def save(shell: Shell, words: Words) -> None:
     """Write the buffer to a script."""
     _line_count(shell)
     words.accept("FILE")
+    write_script(shell, words, "SAVE", _as_script(shell))
+
+
+def write_script(shell: Shell, words: Words, verb: str, text: str) -> None:
+    """For a command whose last words are a file's name, and perhaps CREATE, REPLACE or APPEND."""
     path = file_path(words.text("the file name"), shell.settings.suffix)
-    how = words.accept("CREate", "REPlace", "APPend") or "create"
+    how = words.choice(f"the {verb} mode", "CREate", "REPlace", "APPend") if words else "create"
     if how == "create" and path.exists():
-        raise CommandError(f'SP2-0540: File "{path}" already exists.\nUse "SAVE filename[.ext] REPLACE".')
+        raise CommandError(f'SP2-0540: File "{path}" already exists.\nUse "{verb} filename[.ext] REPLACE".')
     with path.open("a" if how == "append" else "w", encoding="utf-8") as file:
-        file.write(_as_script(shell))
+        file.write(text)
     shell.output.line(f"{ {'create': 'Created', 'replace': 'Wrote', 'append': 'Appended'}[how] } file {path}")
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import pxdb
 from pxdb.net.address import Logon
+from pxdb.shell.commands.buffer import write_script
 from pxdb.shell.commands.registry import command
 from pxdb.shell.report.cells import Field
 from pxdb.shell.report.table import print_rows
-from pxdb.shell.sources import file_path
 from pxdb.shell.statements import query, run_statement, switch_server_output
 from pxdb.shell.words import CommandError, Words
 from pxdb.state.instance import BUILT_IN_USERS
@@ -58,9 +58,7 @@ def show(shell: Shell, words: Words) -> None:
             case "ttitle" | "btitle" as which:
                 line(shell.layout.titles[which].listing(which))
             case "release":
-                from importlib.metadata import version
-
-                line(f"release {version('pxdb')}")
+                line(f"release {pxdb.__version__}")
             case "con_name":
                 line(f"\nCON_NAME\n{'-' * 30}\nPXDB")
             case "con_id":
@@ -89,13 +87,7 @@ def _show_parameters(shell: Shell, part: str) -> None:
 def store(shell: Shell, words: Words) -> None:
     """Write the options to a script."""
     words.choice("STORE", "SET")
-    path = file_path(words.text("the file name"), shell.settings.suffix)
-    how = words.choice("the STORE mode", "CREate", "REPlace", "APPend") if words else "create"
-    if how == "create" and path.exists():
-        raise CommandError(f'SP2-0540: File "{path}" already exists.\nUse "STORE SET filename[.ext] REPLACE".')
-    with path.open("a" if how == "append" else "w", encoding="utf-8") as file:
-        file.writelines(f"{line}\n" for line in shell.settings.script())
-    shell.output.line(f"{ {'create': 'Created', 'replace': 'Wrote', 'append': 'Appended'}[how] } file {path}")
+    write_script(shell, words, "STORE SET", "".join(f"{line}\n" for line in shell.settings.script()))
 
 
 @command("CONNect", usage="[user[/password][@host:port/pxdb]]")

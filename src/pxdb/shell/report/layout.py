@@ -59,7 +59,7 @@ class Layout:
         self.breaks: list[Break] = []  # outermost first
         self.computes: dict[tuple[str, str], dict[str, str]] = {}  # (break, column) -> function -> label
         self.titles = {name: Title() for name in ("ttitle", "btitle", "repheader", "repfooter")}
-        self.nls: dict[str, str] = {}  # the session's formats, once it has changed any
+        self.nls: dict[str, str] = {}  # the session's formats
 
     def column(self, name: str) -> ColumnFormat:
         found = self.columns.get(column_key(name))

@@ -3,7 +3,7 @@
 
 def size(bytes: float) -> str:
     for unit in ("bytes", "KB", "MB", "GB"):
-        if bytes < 1000:
+        if bytes < 999.5:
             return f"{bytes:.3g} {unit}"
         bytes /= 1024
     return f"{bytes:,.1f} TB"

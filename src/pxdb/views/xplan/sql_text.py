@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pxdb.planner.expressions import Aggregate, And, Call, Case, Column, Expr, Junction, Literal, Parameter
 from pxdb.planner.plan import Group, Limit, Plan, Project, Scan, TempScan, UnionAll
 from pxdb.planner.plan_windows import Window
-from pxdb.types.datatypes import Kind
+from pxdb.types.datatypes import VARCHAR2, Kind
+from pxdb.types.encoding import from_scalars, to_scalars
 from pxdb.types.python import scalar_to_python
 
 _COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
@@ -98,7 +99,7 @@ class SqlText:
         return f"OVER ({' '.join(f'{words} {keys}' for words, keys in clauses if keys)})"
 
     def _aggregate(self, each: Aggregate) -> str:
-        return f"{each.function.name}({self.list(each.args) or '*'})"
+        return f"{each.function.name}({'DISTINCT ' * each.distinct}{self.list(each.args) or '*'})"
 
     def _operand(self, expr: Expr, level: int) -> str:
         """In parentheses if it binds less tightly than `level`."""
@@ -118,6 +119,11 @@ def _literal(literal: Literal) -> str:
         return f"HEXTORAW('{value.hex().upper()}')"
     if literal.type.is_numeric or kind is Kind.BOOLEAN:
         return str(value).upper()
+    if kind in (Kind.INTERVAL_DS, Kind.INTERVAL_YM):
+        from pxdb.types.interval_text import format_intervals
+
+        (text,) = to_scalars(format_intervals(from_scalars([value], literal.type), literal.type), VARCHAR2)
+        return f"INTERVAL'{text!s}' {kind.value.partition(' ')[2]}"
     shown = scalar_to_python(value, literal.type)
     if kind is Kind.DATE:
         return f"TO_DATE(' {shown}', 'syyyy-mm-dd hh24:mi:ss')"
