@@ -9,6 +9,7 @@ from support import rows, run, wait_for
 import pxdb
 from pxdb.cluster import shares
 from pxdb.planner.optimizer import instances
+from pxdb.storage import extents
 
 GROUPED = "select /*+ parallel(4) no_gby_pushdown */ dim, count(*) from facts group by dim order by dim"
 COUNTS = [(dim, 600) for dim in range(100)]
@@ -102,7 +103,7 @@ def test_idle_instances_take_over_granules_and_the_rows_keep_their_order(rac, ev
     everywhere("cluster.shares.TAKEN_OVER_FROM_ROWS", 0)
     take, asked = shares.Share._take, threading.Event()
     give_away = shares.Share.give_away
-    monkeypatch.setattr(shares.Share, "give_away", lambda self: (give_away(self), asked.set())[0])
+    monkeypatch.setattr(shares.Share, "give_away", lambda *details: (give_away(*details), asked.set())[0])
     monkeypatch.setattr(shares.Share, "_take", lambda self: asked.wait(30) and take(self))
     assert rows(rac, "select /*+ parallel(3) */ id from facts") == [(n,) for n in range(60_000)]
     [(read_here,)] = rows(rac, "select num_rows from v$pq_tqstat where instance = 1 and process <> 'QC'")
@@ -212,3 +213,25 @@ def test_an_instance_that_is_short_of_servers_gives_what_it_has(rac, group, most
     cursor.execute("alter session set parallel_min_percent = 75")
     with pytest.raises(pxdb.DatabaseError, match="ORA-12827"):
         cursor.execute(query)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select count(*), sum(f.dim), sum(l.part) from facts f join lines l on l.id = f.id where f.dim < 70",
+        "select count(*), count(f.id), count(l.id), sum(part) from facts f full join lines l on l.id = f.id",
+        """select count(*), sum(dim) from facts f where exists (select * from lines l where l.id = f.id and part > 0)
+           and not exists (select * from lines l where l.id = f.id and l.part = f.dim)""",
+        "select sum(n * dim) from facts join (select id, count(*) n from lines group by id) using (id)",
+    ],
+)
+def test_tables_that_are_sorted_on_the_key_are_joined_by_its_ranges(rac, monkeypatch, query):
+    monkeypatch.setattr(extents, "EXTENT_ROWS", 7000)
+    monkeypatch.setattr(instances, "_ROUND", 0)
+    rac.load("lines", {"id": [n // 3 * 2 + 5000 for n in range(100_000)], "part": [n % 7 for n in range(100_000)]})
+    run(rac, "delete from lines where mod(id, 11) = 0")
+    spread, serial = (query.replace("select", f"select /*+ {hint} */", 1) for hint in ("parallel(5)", "no_parallel"))
+    assert rows(rac, serial) == rows(rac, spread)
+    assert "PX BLOCK ITERATOR (KEY RANGE)" in plan(rac) and used(rac) == {1, 2, 3}
+    run(rac, "insert into lines values (8, 1)")  # out of order
+    assert rows(rac, serial) == rows(rac, spread)

@@ -106,7 +106,8 @@ class Agent(SessionState):
                 raise Unavailable(number, str(team.downgrade_reason), team.degree if team.servers else 0)
             team.requested_degree, team.remote_degree = span.degree, span.degree - team.degree
             filters = {filter_id: landed(each, job.workspace) for filter_id, each in order.filters.items()}
-            run = replace(Run.of(execution), span=span, filters=filters).on_servers(team, 0, gather.tree)
+            run = replace(Run.of(execution), span=span, filters=filters, keeps_order=order.keeps_order)
+            run = run.on_servers(team, 0, gather.tree)
             report.forms, held = run_part(run, span, gather, [gather.columns[place] for place in order.columns])
         chunks, held = [(each.place, each.chunk) for each in held], []
         job.deliver_chunks(HOME, "result", chunks, self.waits)

@@ -137,6 +137,7 @@ class _Tree:
             job.degrees,
             writing.assignment if writing else None,
             columns=[gather.columns.index(column) for column in self.columns],
+            keeps_order=self.run.keeps_order,
             parameters={
                 name: each for name, each in given if isinstance(each, int | Decimal | float | str | bytes | None)
             },

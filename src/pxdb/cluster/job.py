@@ -112,12 +112,12 @@ class Job:
         """What has come under a key, each with its sender. It is all there once the senders have told of its end."""
         return self._deliveries.pop(key, [])
 
-    def ask_for_granules(self, instance: int, key: Hashable, server: int, waits: Waits) -> tuple[int, int] | None:
-        self.send(instance, "idle", key, server)
+    def granules_from(self, instance: int, key: Hashable, server: int, waits: Waits) -> range:
+        """The answer to a server's news that it will soon be idle."""
         try:
             return self.hear([instance], (key, server), waits)[instance]  # type: ignore[no-any-return]
         except Unavailable:
-            return None  # a server must not fail the statement; the next wait of the job's own thread ends the job
+            return range(0)  # a server must not fail the statement; the next wait of the job's own thread ends the job
 
     def ask(self, service: Hashable, *arguments: object) -> Any:
         """Call one of the coordinator's services. If that fails, it stops the job."""
@@ -193,7 +193,7 @@ class Node:
             key, server = details
             share = job.shares.get(key) if job else None
             if link := self.links.get(sender):
-                link.send("told", job_id, (key, server), share.give_away() if share else None)
+                link.send("told", job_id, (key, server), share.give_away(sender) if share else range(0))
         elif job is not None:
             getattr(job, f"on_{operation}")(sender, *details)
 

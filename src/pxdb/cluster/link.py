@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -21,6 +22,7 @@ from pxdb.cluster import wire
 HANDLER = "pxdb"
 BEAT_SECONDS = 1.0
 MOST_SILENT_BEATS = 15  # after so many, the other end counts as cut off
+_FLUSH_SECONDS = 0.002
 
 log = logging.getLogger("pxdb.cluster")
 
@@ -41,6 +43,7 @@ class Link:
         self._loop = asyncio.get_running_loop()
         self._outbox: deque[list[Any]] = deque()
         self._has_mail = asyncio.Event()
+        self._written = threading.Condition()
         self._silent_beats = 0
         self.task = asyncio.create_task(self._serve(comm))
 
@@ -53,6 +56,11 @@ class Link:
                 self._loop.call_soon_threadsafe(self._has_mail.set)
         return len(head) + sum(frame.nbytes for frame in frames)
 
+    def flush(self) -> None:
+        """Let the event loop write what is queued. It would otherwise wait for the GIL until this thread does."""
+        with self._written:
+            self._written.wait_for(lambda: not self._outbox, _FLUSH_SECONDS)
+
     def close(self) -> None:
         if not self.is_closed:
             self._loop.call_soon_threadsafe(self.task.cancel)
@@ -61,6 +69,7 @@ class Link:
         comm = None
         try:
             comm = await opening
+            comm.allow_offload = False  # to a thread, for which Dask would size each message
             async with asyncio.TaskGroup() as group:
                 for work in (self._read(comm), self._write(comm), self._beat()):
                     group.create_task(work)
@@ -90,6 +99,8 @@ class Link:
             await self._has_mail.wait()
             self._has_mail.clear()
             await comm.write([self._outbox.popleft() for _ in range(len(self._outbox))])
+            with self._written:
+                self._written.notify_all()
 
     async def _beat(self) -> None:
         # Beats are counted, and not seconds, so that a pause of this process is not blamed on the other.

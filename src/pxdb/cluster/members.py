@@ -152,6 +152,8 @@ class Cluster(Node):
                     job.bytes_sent += link.send("keep", parts, may_wait=True)
                     peer.known = known  # only now, in case of Ctrl-C
                 job.start(number, "start", order)
+        for link in filter(None, map(self.links.get, job.others)):
+            link.flush()
 
     def view_rows(self, session: SessionState, name: str, is_restricted: bool) -> list[tuple[Any, ...]]:
         """The rows of a GV$ view on the other instances. One that is lost meanwhile is left out."""

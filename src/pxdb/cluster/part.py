@@ -50,6 +50,7 @@ class Order(NamedTuple):
     plan: int | None = None  # a token. A load has none, and needs none of the rest
     tables: Sequence[int] = ()  # a token for each of `relations_of` the plan
     columns: Sequence[int] = ()  # the places of those that the coordinator wants
+    keeps_order: bool = True
     parameters: Mapping[str, Scalar] = {}
     filters: Mapping[int, Any] = {}  # that joins above the tree have built
 
@@ -111,7 +112,7 @@ def run_part(run: Run, span: Span, gather: Gather, columns: Sequence[Column]) ->
         if branch.source.feeder is not None:
             branch.source.feeder.buffer()
     model = for_travel(stream, columns, gather.rows)
-    spool = _Spool(run, model, columns, parks=False, by_granule=not gather.ordered)
+    spool = _Spool(run, model, columns, parks=False, by_granule=run.keeps_order and not gather.ordered)
     ends, opened, spool.first = queue_end(run, gather.tree, gather.queue, "Producer"), perf_counter(), span.first
     write_chunks(run, stream, spool)
     chunks = spool.take()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 TAKEN_OVER_FROM_ROWS = 4_000_000  # for each instance; a smaller scan ends sooner than a request would be answered
 _NEIGHBOURS = 2
+_AHEAD = 8  # chains
 
 
 class Share:
@@ -36,28 +37,43 @@ class Share:
         self._next, self._stop = np.searchsorted(middles, bounds).tolist()
         self._lock = threading.Lock()
         self._neighbours: list[int] = []
+        self._idle: set[int] = set()  # the instances that have asked for granules, and so have none to give
         if may_move and rows >= TAKEN_OVER_FROM_ROWS * len(job.degrees):
             job.shares[key] = self
             self._neighbours = sorted(job.others, key=lambda other: (other < job.node.number, other))[:_NEIGHBOURS]
 
     def pieces(self, worker: Worker) -> Iterator[tuple[int, int]]:
-        """The start and the end of each stretch of the list that a server should read."""
-        while piece := self._take():
-            yield piece
-        for neighbour in self._neighbours:
-            while piece := self._job.ask_for_granules(neighbour, self._key, worker.index, worker.server.waits):
-                yield piece
+        """The start and the end of each stretch of the list that a server should read.
 
-    def _take(self) -> tuple[int, int] | None:
+        It asks for more a few chains before it runs out, so that the answer has come by then.
+        """
+        neighbours, piece = list(self._neighbours), self._take()
+        while True:
+            if piece and (self._next < self._stop or not neighbours):
+                yield self._starts[piece.start], self._starts[piece.stop]
+                piece = self._take()
+                continue
+            if early := piece[:-_AHEAD]:
+                yield self._starts[early.start], self._starts[early.stop]
+            if neighbours := [each for each in neighbours if each not in self._idle]:
+                self._job.send(neighbours[0], "idle", self._key, worker.index)
+            if last := piece[-_AHEAD:]:
+                yield self._starts[last.start], self._starts[last.stop]
+            if not neighbours:
+                return
+            if not (piece := self._job.granules_from(neighbours[0], self._key, worker.index, worker.server.waits)):
+                del neighbours[0]
+
+    def _take(self) -> range:
         with self._lock:
             start, left = self._next, self._stop - self._next
-            if not left:
-                return None
-            self._next += left if self._servers == 1 and not self._neighbours else left // (2 * self._servers + 1) + 1
-            return self._starts[start], self._starts[self._next]
+            is_alone = self._servers == 1 and not self._neighbours
+            self._next += left if is_alone else min(left // (2 * self._servers + 1) + 1, left)
+            return range(start, self._next)
 
-    def give_away(self) -> tuple[int, int] | None:
+    def give_away(self, taker: int) -> range:
         with self._lock:
+            self._idle.add(taker)
             stop = self._stop
-            self._stop -= (stop - self._next) // (self._servers + 1)
-            return (self._starts[self._stop], self._starts[stop]) if self._stop < stop else None
+            self._stop -= max(stop - self._next - _AHEAD // 2, 0) // (self._servers + 1)
+            return range(self._stop, stop)

@@ -11,13 +11,14 @@ from xxhash import xxh3_64
 
 from pxdb.cluster import exchange
 from pxdb.cluster.job import Job
+from pxdb.cluster.key_ranges import boundary, rows_between
 from pxdb.cluster.shares import Share
 from pxdb.operators.dispatch import Needed
 from pxdb.operators.join.key_filter import KeyFilter
 from pxdb.operators.result import Chunk
 from pxdb.operators.run import Run
 from pxdb.operators.stream import Stream
-from pxdb.planner.plan import Exchange, Gather
+from pxdb.planner.plan import Exchange, Gather, Scan
 from pxdb.planner.plan_writes import Write
 from pxdb.runtime.control import Waits
 from pxdb.runtime.memory import Workspace
@@ -41,6 +42,15 @@ class Span:
         self._lists += 1
         share = Share(self.job, ("granules", self._lists), granules, self.first, self._granules_move)
         return [share.pieces(worker) for worker in run.workers]
+
+    def key_range(self, run: Run, scan: Scan, contents: Any) -> dict[int, range]:
+        assert scan.aligned
+        column, relation, position = scan.aligned
+        ruler: Any = run.execution.contents(relation)
+        if not ruler.extents:  # it has been emptied since the plan was made
+            return {} if self.first else rows_between(contents, dict(scan.reads)[column], None, None)
+        low, high = (boundary(ruler, position, server, self.degree) for server in (self.first, self.first + run.degree))
+        return rows_between(contents, dict(scan.reads)[column], low, high)
 
     def exchange(self, run: Run, node: Exchange, needed: Needed, buckets: int = 0) -> Stream:
         return exchange.receive(self, run, node, needed, buckets)

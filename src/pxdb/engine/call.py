@@ -130,7 +130,7 @@ class Call:
         if settings.cluster.threads and optimized.degree > 1:
             from pxdb.planner.optimizer.instances import across_instances
 
-            if (spread := across_instances(optimized, settings)) is None:
+            if (spread := across_instances(optimized, settings, self.contents)) is None:
                 return self._optimize(planned, settings.local(), parameters)
             optimized = spread
         return Runnable(optimized, PlanCache())

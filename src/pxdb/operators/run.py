@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
@@ -17,7 +17,8 @@ from pxdb.runtime.memory import Workspace
 if TYPE_CHECKING:
     from pxdb.operators.join.key_filter import KeyFilter
     from pxdb.operators.stream import Stream
-    from pxdb.planner.plan import Exchange
+    from pxdb.planner.plan import Exchange, Scan
+    from pxdb.storage.relation import Contents
     from pxdb.types.vectors import Array
 
 T = TypeVar("T")
@@ -41,6 +42,9 @@ class Span(Protocol):
 
     def share(self, run: Run, granules: Array) -> Sequence[Iterable[tuple[int, int]]]:
         """For each server here, the start and the end of each stretch of a list that it is to read."""
+
+    def key_range(self, run: Run, scan: Scan, contents: Contents) -> Mapping[int, range]:
+        """The rows of an aligned scan that are this instance's, by extent."""
 
     def exchange(self, run: Run, node: Exchange, needed: frozenset[Column], buckets: int = 0) -> Stream:
         """The rows that this instance's servers receive; with `buckets`, as one branch that pauses after each."""

@@ -61,6 +61,8 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
     tests = keep_where(run, branch, predicates, lambda: _apply(run, branch, uses[early:]))
 
     wanted = Wanted(contents)
+    if scan.aligned and run.span:
+        wanted.start_from(run.span.key_range(run, scan, contents))
     for test in tests:
         if isinstance(test, InRange) and test.operand in positions:
             (wanted.outside if test.negated else wanted.within)(positions[test.operand], *test.bounds(branch.inputs))
@@ -102,7 +104,7 @@ def _contents(run: Run, scan: Scan) -> tuple[Contents, Span | None]:
     run.pinned.append(contents := narrowed(run, scan, run.execution.contents(scan.relation)))
     if scan.stretch:
         run.pinned.append(contents := within(contents, scan.stretch))
-    span = None if scan.on_each_instance else run.span
+    span = None if scan.on_each_instance or scan.aligned else run.span
     if span and not scan.replicated and (share := getattr(contents, "share", None)):  # of a file's row groups
         run.pinned.append(contents := share(span.first, span.first + run.degree, span.degree))
         return contents, None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,11 @@ class Wanted:
         self.extents = np.arange(len(contents.extent_rows))
         self.parts: dict[int, range] = {}  # of the extents that are not wanted whole
         self._can_skip = len(self.extents) > 1 or contents.row_count >= _WORTH_SEARCHING
+
+    def start_from(self, parts: Mapping[int, range]) -> None:
+        """Want only these rows, by extent."""
+        self.extents, rows = np.array(list(parts), np.int64), self._contents.extent_rows
+        self.parts = {extent: part for extent, part in parts.items() if len(part) < rows[extent]}
 
     def _bounds(self, position: int) -> tuple[Array, Array] | None:
         if not self._can_skip or not isinstance(form := (image := self._contents.column(position)).form, Fixed):

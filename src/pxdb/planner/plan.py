@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import field, replace
 from enum import Enum
 from functools import cached_property
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 from pxdb.immutable import immutable
 from pxdb.planner.expressions import Aggregate, Column, Expr, Parameter, SortKey
@@ -103,6 +103,14 @@ class FilterUse:
     selectivity: float = 1.0  # the estimated share of rows that pass
 
 
+class Alignment(NamedTuple):
+    """The ranges are those that split a sorted column of the `ruler` evenly, so scans that share one split alike."""
+
+    column: Column
+    ruler: Relation
+    ruler_position: int
+
+
 @immutable(eq=False)
 class Scan(Plan):
     """The rows of a table or view that pass `predicates`, in order, and then perhaps `join_filters`.
@@ -121,6 +129,7 @@ class Scan(Plan):
     clustered_on: Column | None = None  # a sorted column whose runs of equal values no granule may split
     by_partition: bool = False  # of n servers, each reads every nth partition whole
     on_each_instance: bool = False  # in a cluster, the servers of each instance share all the granules
+    aligned: Alignment | None = None  # in a cluster, each instance reads one range of a sorted column
 
     @property
     def columns(self) -> tuple[Column, ...]:

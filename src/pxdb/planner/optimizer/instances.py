@@ -1,18 +1,20 @@
 """Spreads a parallel plan's DFO trees over the instances of a cluster, at a cost that counts the network.
 
 Exchanges work across instances as they are. A shared join does not, since its table is in one instance's memory. So
-each instance scans the build side for itself, or is sent it once, or else both sides are hashed.
+each instance scans the build side for itself, or is sent it once, or reads one range of the key from both sides, or
+else both are hashed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
 from pxdb.planner.expressions import Call, Column, Expr, SortKey, columns_of, walk
 from pxdb.planner.optimized import Optimized
 from pxdb.planner.optimizer import costs
+from pxdb.planner.optimizer.alignment import aligned, assumptions_of
 from pxdb.planner.optimizer.table_queues import number_queues
 from pxdb.planner.optimizer.trees import map_children
 from pxdb.planner.plan import (
@@ -35,6 +37,7 @@ from pxdb.planner.plan import (
 from pxdb.planner.plan_windows import Contenders, Window
 from pxdb.planner.plan_writes import Write
 from pxdb.planner.settings import Settings
+from pxdb.storage.relation import Contents, Relation
 
 # In microseconds
 _START = 3500.0  # to start a tree on the other instances, and hear that it has ended
@@ -59,20 +62,23 @@ _SPANNING = (
     | Window
     | Contenders
 )
+_UNEVEN = 0.05  # how much longer the slowest instance takes, if the others cannot take over its granules
 _WORTHWHILE = 0.9  # an automatic DOP spans instances if that takes at most this share of the time
 
 
-def across_instances(optimized: Optimized, settings: Settings) -> Optimized | None:
-    """The plan for a cluster. None if its DOP is automatic, and one instance would do about as well."""
-    spreader = _Spreader(settings, optimized.automatic)
-    plan = spreader.outside(optimized.plan)
-    if optimized.automatic and settings.cluster.has_coordinator:
-        work, alone = optimized.plan.cost + spreader.writing, min(optimized.degree, settings.local().default_degree)
-        if not spreader.widest or work / optimized.degree + spreader.overhead > _WORTHWHILE * work / alone:
-            return None
-    notes = [f"parallel servers run on {spreader.widest} instance{'s' * (spreader.widest > 1)} of the cluster"]
-    notes = notes[: spreader.widest] + [f"a DFO tree stays on one instance because {why}" for why in spreader.obstacles]
-    return replace(optimized, plan=number_queues(plan), notes=(*optimized.notes, *notes))
+def across_instances(
+    optimized: Optimized, settings: Settings, contents: Callable[[Relation], Contents]
+) -> Optimized | None:
+    """The plan for a cluster. None if its DOP is automatic, and one instance would do each tree about as well."""
+    planner = _Planner(settings, optimized.automatic, contents)
+    plan = planner.outside(optimized.plan)
+    widest = max((node.instances for node in plan.walk() if isinstance(node, Gather)), default=0)
+    if planner.may_choose and not widest:
+        return None
+    notes = [f"parallel servers run on {widest} instance{'s' * (widest > 1)} of the cluster"] * bool(widest)
+    notes += [f"a DFO tree stays on one instance because {why}" for why in planner.obstacles]
+    assumptions = *optimized.assumptions, *assumptions_of(plan, contents)
+    return replace(optimized, plan=number_queues(plan), notes=(*optimized.notes, *notes), assumptions=assumptions)
 
 
 def on_servers(node: Plan) -> Iterator[Plan]:
@@ -101,14 +107,13 @@ def _obstacle(node: Plan) -> str | None:
     return None
 
 
-class _Spreader:
-    def __init__(self, settings: Settings, automatic: bool) -> None:
-        self._settings, self._cluster, self._automatic = settings, settings.cluster, automatic
-        self._degree = self._instances = 1  # of the tree in hand
+class _Planner:
+    """Decides for each tree whether it spans instances."""
+
+    def __init__(self, settings: Settings, automatic: bool, contents: Callable[[Relation], Contents]) -> None:
+        self._settings, self._automatic, self.contents = settings, automatic, contents
+        self.may_choose = automatic and settings.cluster.has_coordinator
         self.obstacles: dict[str, None] = {}
-        self.widest = 0  # the most instances of any tree
-        self.writing = 0.0  # the work of encoding rows, which a plan's cost leaves out
-        self.overhead = 0.0  # elapsed microseconds, beyond an even share of the work
 
     def outside(self, node: Plan) -> Plan:
         """A part of the plan that is not on the servers of a spread tree."""
@@ -120,19 +125,48 @@ class _Spreader:
             return self._at_home(node)
         stated = [getattr(scan.relation, "instances", None) or 1 for scan in nodes if isinstance(scan, Scan)]
         most = max(stated) if max(stated, default=1) > 1 else node.degree
-        outer = self._degree, self._instances
-        self._degree, self._instances = node.degree, min(self._cluster.instances, node.degree, most)
-        self.widest = max(self.widest, self._instances)
-        needed = frozenset(node.columns)
-        self.overhead += _START + _bytes(node, needed) * _BYTE * (not isinstance(node.child, Write))
-        tree = replace(node, child=self._inside(node.child, needed), instances=self._instances)
-        self._degree, self._instances = outer
+        spreader = _Spreader(self, node.degree, min(self._settings.cluster.instances, node.degree, most))
+        tree, work = spreader.spread(node), _work(node)
+        alone = min(node.degree, self._settings.local().default_degree)
+        if self.may_choose and work / node.degree + spreader.overhead > _WORTHWHILE * work / alone:
+            return self._at_home(node)
         return tree
 
     def _at_home(self, tree: Gather) -> Plan:
         if self._automatic or tree.degree == self._settings.default_degree:
-            tree = replace(tree, degree=max(min(tree.degree, self._settings.local().default_degree), 2))
+            degree = min(tree.degree, self._settings.local().default_degree)
+            if degree == 1 and self._automatic:
+                return self.outside(_serial(tree.child))
+            tree = replace(tree, degree=max(degree, 2))
         return map_children(tree, self.outside)
+
+
+def _work(tree: Gather) -> float:
+    """What a tree's own servers have to do. A plan's cost leaves out the writing."""
+    fed = (node.child.cost for node in on_servers(tree) if isinstance(node, Exchange) and node.from_serial)
+    top = tree.child
+    return tree.cost - sum(fed) + (top.child.rows * len(top.child.columns) * _WRITE if type(top) is Write else 0)
+
+
+def _serial(node: Plan) -> Plan:
+    """What a tree's servers would have run, for the coordinator."""
+    if isinstance(node, Exchange):
+        return node.child if node.from_serial else _serial(node.child)
+    node = map_children(node, _serial)
+    return replace(node, shared=False, hybrid=False, buffered=False) if isinstance(node, Join) else node
+
+
+class _Spreader:
+    """Rewrites one tree to span instances."""
+
+    def __init__(self, planner: _Planner, degree: int, instances: int) -> None:
+        self._planner, self._degree, self._instances = planner, degree, instances
+        self.overhead = _START  # elapsed microseconds, beyond an even share of the work
+
+    def spread(self, tree: Gather) -> Gather:
+        needed = frozenset(tree.columns)
+        self.overhead += _bytes(tree, needed) * _BYTE * (not isinstance(tree.child, Write))
+        return replace(tree, child=self._inside(tree.child, needed), instances=self._instances)
 
     def _inside(self, node: Plan, needed: frozenset[Column]) -> Plan:
         needed |= columns_of(node.expressions())
@@ -141,10 +175,9 @@ class _Spreader:
                 return self._inside(_sent(node, Distribution.ROUND_ROBIN, from_serial=True), needed)
             case Exchange():
                 self.overhead += self._shuffle(node, needed)
-                child = self.outside(node.child) if node.from_serial else self._inside(node.child, needed)
+                child = self._planner.outside(node.child) if node.from_serial else self._inside(node.child, needed)
                 return replace(node, child=child, buffered=node.distribution is not Distribution.RANDOM_LOCAL)
             case UnionAll() | Write():
-                self.writing += node.child.rows * len(node.child.columns) * _WRITE if type(node) is Write else 0
                 return map_children(node, lambda branch: self._inside(branch, frozenset(branch.columns)))
         node = map_children(node, lambda child: self._inside(child, needed))
         if not isinstance(node, Join):
@@ -160,6 +193,8 @@ class _Spreader:
         """Each way to run a shared join across instances, with the time that it adds."""
         build, probe, instances = join.build, join.probe, self._instances
         repeated = (instances - 1) / self._degree  # the time added by each unit of work that every instance does
+        if _can_hash(join) and (alike := aligned(join, self._degree, self._planner.contents)):
+            yield _ROUND + _UNEVEN * _driving_cost(probe) / self._degree, alike
         if not join.preserves_build:
             table = costs.build_cost(build.rows, len(needed.intersection(build.columns))) * repeated
             if copy := _on_each_instance(build):
@@ -208,7 +243,7 @@ def _driver(node: Plan) -> Plan | None:
 def _on_each_instance(node: Plan) -> Plan | None:
     """The node with every instance computing all its rows, if they come from one scan through no exchange."""
     if isinstance(node, Scan):
-        return None if node.by_partition else replace(node, on_each_instance=True)
+        return None if node.by_partition or node.aligned else replace(node, on_each_instance=True)
     if (driver := _driver(node)) is None or (copy := _on_each_instance(driver)) is None:
         return None
     return map_children(node, lambda child: copy if child is driver else child)

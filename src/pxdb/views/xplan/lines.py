@@ -303,6 +303,7 @@ class _Lister:
                 self._add_table(scan, place, needed, None)
         else:
             options = "ITERATOR (EACH INSTANCE)" if scan.on_each_instance else "ITERATOR"
+            options += " (KEY RANGE)" if scan.aligned else ""
             with self._line(scan, place, needed, "PX BLOCK", options, in_out="PCWC", **partition_range(scan)):
                 self._add_table(scan, place, needed, _GRANULE_ACCESS)
 

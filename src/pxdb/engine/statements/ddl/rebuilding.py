@@ -46,7 +46,7 @@ def plan_rebuild(
     if settings.cluster.threads and degree > 1:
         from pxdb.planner.optimizer.instances import across_instances
 
-        if (spread := across_instances(optimized, settings)) is None:
+        if (spread := across_instances(optimized, settings, call.contents)) is None:
             return plan_rebuild(call, table, extents, job, settings.local())
         optimized = spread
     planned.usual = Runnable(optimized, PlanCache())

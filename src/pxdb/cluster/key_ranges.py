@@ -1,0 +1,49 @@
+"""Which rows of a sorted table are in an instance's range of its key."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+from pxdb.operators.derived import derived
+from pxdb.storage.segments import Segment
+from pxdb.storage.snapshot import TableContents
+from pxdb.types.datatypes import DataType
+from pxdb.types.encoding import to_scalars
+
+
+def boundary(ruler: TableContents, position: int, server: int, degree: int) -> Any:
+    """The lowest key of a server's share of the rows. None, for no limit, before the first and after the last."""
+    if not 0 < server < degree:
+        return None
+    starts = [0, *accumulate(ruler.extent_rows)]
+    extent = bisect_right(starts, row := starts[-1] * server // degree) - 1
+    return _key(
+        ruler.extents[extent].segment(ruler.table.fields[position]), ruler.type_at(position), row - starts[extent]
+    )
+
+
+def rows_between(contents: TableContents, position: int, low: Any, high: Any) -> dict[int, range]:
+    """By extent, those from `low` and below `high`."""
+    return derived(contents, ("key range", position, low, high), _search, contents, position, low, high)
+
+
+def _search(contents: TableContents, position: int, low: Any, high: Any) -> dict[int, range]:
+    def first_from(keys: Segment, rows: int, key: Any) -> int:
+        if keys.summary.low >= key:
+            return 0
+        if keys.summary.high < key:
+            return rows
+        return bisect_left(range(rows), key, key=partial(_key, keys, contents.type_at(position)))
+
+    parts = (
+        range(0 if low is None else first_from(keys, rows, low), rows if high is None else first_from(keys, rows, high))
+        for keys, rows in zip(contents.segments(position), contents.extent_rows, strict=True)
+    )
+    return {extent: part for extent, part in enumerate(parts) if part}
+
+
+def _key(keys: Segment, type: DataType, row: int) -> Any:
+    return to_scalars(keys.vector.slice(row, row + 1), type)[0]
