@@ -80,7 +80,7 @@ class Pxdb(Engine):
         self.connection.load(table, path)
 
     def query(self, sql: str) -> pa.Table:
-        return pa.table(self.execute(sql))
+        return self.execute(sql).fetch_arrow_table()
 
 
 class DuckDB(Engine):

@@ -64,6 +64,7 @@ class Emitter:
         self._returns = returns
         self._count = 0
         self._globals: dict[str, str] = {}
+        self._pointers: dict[str, str] = {}
         self._entry: list[str] = []
         self._lines: list[str] = []
 
@@ -85,14 +86,17 @@ class Emitter:
     def const(self, type: Type, number: float) -> Value:
         if type.is_float:
             return Value(self, type, "0x" + struct.pack(">d", number).hex(), 1, number)
-        half = 1 << type.bits - 1
-        number = int(number) & 1 if type == I1 else (int(number) + half) % (2 * half) - half
+        number, half = int(number), 1 << type.bits - 1
+        if type is I1:
+            number &= 1
+        elif not -half <= number < half:
+            number = (number + half) % (2 * half) - half
         return Value(self, type, str(number), 1, number)
 
     def operand(self, value: Operand, type: Type) -> Value:
         if not isinstance(value, Value):
             return self.const(type, value)
-        assert value.type is type or value.type == type, f"expected {type.name}, got {value}"
+        assert value.type is type, f"expected {type.name}, got {value}"
         return value
 
     def repeated(self, value: Value, lanes: int) -> Value:
@@ -149,7 +153,9 @@ class Emitter:
 
     def call_address(self, function: Value, *args: Value) -> Value:
         """Call compiled code that returns one I64."""
-        result = self.emit(I64, f"call {{i64}} {self._pointer(function).ref}({', '.join(map(str, args))})")
+        result = self.emit(
+            I64, f"call {{i64}} {self._pointer(function).removeprefix('ptr ')}({', '.join(map(str, args))})"
+        )
         return self.emit(I64, f"extractvalue {{i64}} {result.ref}, 0")
 
     # Memory. An address is an I64, and an element lies `index * stride` bytes past it.
@@ -175,27 +181,37 @@ class Emitter:
         self._globals[name] = f'{name} = private constant [{len(data) + 64} x i8] c"{escaped}", align 16'
         return Value(self, I64, f"ptrtoint (ptr {name} to i64)")
 
-    def _pointer(self, address: Value, index: Operand = 0, stride: int = 1) -> Value:
-        """The result is typed I64 for want of a pointer type. Only its `ref` and `lanes` are used."""
-        spelt = "ptr" if address.lanes == 1 else f"<{address.lanes} x ptr>"
-        pointer = self.emit(I64, f"inttoptr {address} to {spelt}", address.lanes)
-        if isinstance(index, Value) or index:
-            index = index if isinstance(index, Value) else self.const(I64, index)
-            step = f"getelementptr [{stride} x i8], {spelt} {pointer.ref}, {index}"
-            pointer = self.emit(I64, step, max(address.lanes, index.lanes))
-        return pointer
+    def _pointer(self, address: Value, index: Operand = 0, stride: int = 1) -> str:
+        """As an instruction takes it, with its type. Most of a kernel's lines come from here."""
+        spelt, lines = "ptr" if address.lanes == 1 else f"<{address.lanes} x ptr>", self._lines
+        self._count = count = self._count + 1
+        if (pointer := self._pointers.get(address.ref)) is None:
+            lines.append(f"{(pointer := f'%p{count}')} = inttoptr {address} to {spelt}")
+        if isinstance(index, Value):
+            lines.append(f"%q{count} = getelementptr [{stride} x i8], {spelt} {pointer}, {index}")
+            return f"{spelt} %q{count}" if index.lanes == 1 else f"<{index.lanes} x ptr> %q{count}"
+        if not index:
+            return f"{spelt} {pointer}"
+        lines.append(f"%q{count} = getelementptr i8, {spelt} {pointer}, i64 {index * stride}")
+        return f"{spelt} %q{count}"
+
+    def keep_pointer(self, argument: Value) -> None:
+        """For an argument that is an address in constant use."""
+        self._pointers[argument.ref] = pointer = self.fresh()
+        self._entry.append(f"{pointer} = inttoptr {argument} to ptr")
 
     def load(self, type: Type, address: Value, index: Operand = 0, stride: int = 0, lanes: int = 1) -> Value:
         """Read an element, or `lanes` adjacent ones. An address or index of several lanes gathers the active ones."""
         pointer = self._pointer(address, index, stride or type.bits // 8)
-        if pointer.lanes == 1:
-            return self.emit(type, f"load {type.spelt(lanes)}, ptr {pointer.ref}, align 1", lanes)
+        if pointer[0] != "<":
+            return self.emit(type, f"load {type.spelt(lanes)}, {pointer}, align 1", lanes)
         if type.bits > 64:
             raise NotLanewise
-        lanes, fetched = pointer.lanes, type if type.bits >= 32 else I32  # there are no narrower gathers
+        lanes = max(address.lanes, index.lanes if isinstance(index, Value) else 1)
+        fetched = type if type.bits >= 32 else I32  # there are no narrower gathers
         active = self.repeated(self.const(I1, 1) if self.active is None else self.active, lanes)
         name, spelt = f"llvm.masked.gather.{fetched.mangled(lanes)}.v{lanes}p0", fetched.spelt(lanes)
-        args = f"<{lanes} x ptr> {pointer.ref}", "i32 1", str(active), f"{spelt} zeroinitializer"
+        args = pointer, "i32 1", str(active), f"{spelt} zeroinitializer"
         return self.emit(fetched, self._call(name, spelt, *args), lanes).to(type)
 
     def load_near(self, address: Value, index: Value) -> Value:
@@ -215,8 +231,9 @@ class Emitter:
 
     def store(self, value: Value, address: Value, index: Operand = 0, stride: int = 0) -> None:
         pointer = self._pointer(address, index, stride or value.type.bits // 8)
-        self.require_one_lane(pointer)
-        self.line(f"store {value}, ptr {pointer.ref}, align 1")
+        if self.is_straight or pointer[0] == "<":
+            raise NotLanewise
+        self._lines.append(f"store {value}, {pointer}, align 1")
 
     def store_selected(self, value: Value, keep: Value, address: Value, index: Value) -> None:
         """Store the kept lanes side by side. The elements after them, up to a whole word, may be overwritten."""
@@ -241,35 +258,37 @@ class Emitter:
     def atomic(self, operation: str, address: Value, value: Value) -> Value:
         """Apply add, or or xchg to an aligned word, and return what it held."""
         pointer = self._pointer(address)
-        return self.emit(value.type, f"atomicrmw {operation} ptr {pointer.ref}, {value} monotonic")
+        return self.emit(value.type, f"atomicrmw {operation} {pointer}, {value} monotonic")
 
     def load_fresh(self, address: Value) -> Value:
         """Read an I64 that another thread may write."""
-        return self.emit(I64, f"load atomic i64, ptr {self._pointer(address).ref} monotonic, align 8")
+        return self.emit(I64, f"load atomic i64, {self._pointer(address)} monotonic, align 8")
 
     def prefetch(self, address: Value) -> None:
         self.require_one_lane(address)
-        pointer = f"ptr {self._pointer(address).ref}"
-        self.line(self._call("llvm.prefetch.p0", "void", pointer, "i32 0", "i32 3", "i32 1"))
+        self.line(self._call("llvm.prefetch.p0", "void", self._pointer(address), "i32 0", "i32 3", "i32 1"))
 
     def copy(self, target: Value, source: Value, size: Operand) -> None:
         """memcpy: exact, and a library call unless the size is a small constant."""
         size = self.operand(size, I64)
         self.require_one_lane(target, source, size)
-        pointers = (f"ptr {self._pointer(address).ref}" for address in (target, source))
+        pointers = self._pointer(target), self._pointer(source)
         self.line(self._call("llvm.memcpy.p0.p0.i64", "void", *pointers, str(size), "i1 false"))
 
     def fill(self, target: Value, byte: Operand, size: Operand) -> None:
         byte, size = self.operand(byte, I8), self.operand(size, I64)
         self.require_one_lane(target, byte, size)
         pointer = self._pointer(target)
-        self.line(self._call("llvm.memset.p0.i64", "void", f"ptr {pointer.ref}", str(byte), str(size), "i1 false"))
+        self.line(self._call("llvm.memset.p0.i64", "void", pointer, str(byte), str(size), "i1 false"))
 
     # Control flow
 
     def require_one_lane(self, *values: Value) -> None:
-        if self.is_straight or any(value.lanes > 1 for value in values):
+        if self.is_straight:
             raise NotLanewise
+        for value in values:
+            if value.lanes > 1:
+                raise NotLanewise
 
     def attempt(self, build: Callable[[], T]) -> T | None:
         """Emit code that has no branch, call, store or error. If it needs one, emit nothing and return None."""

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, TypeAlias
-
-from pxdb.immutable import immutable
 
 if TYPE_CHECKING:
     from pxdb.jit.emitter import Emitter
 
 
-@immutable()
 class Type:
-    name: str
-    bits: int
+    """There is one object for each type, so types compare by identity."""
 
-    @property
-    def is_float(self) -> bool:
-        return self.name == "double"
+    def __init__(self, name: str, bits: int) -> None:
+        self.name, self.bits, self.is_float = name, bits, name == "double"
 
     def spelt(self, lanes: int) -> str:
         return self.name if lanes == 1 else f"<{lanes} x {self.name}>"
@@ -27,6 +23,7 @@ class Type:
         return (f"v{lanes}" if lanes > 1 else "") + ("f64" if self.is_float else self.name)
 
 
+@cache
 def integer(bits: int) -> Type:
     return Type(f"i{bits}", bits)
 
@@ -58,13 +55,15 @@ class Value:
         self.constant = constant  # the number, if it is known while emitting
 
     def __str__(self) -> str:
-        return f"{self.type.spelt(self.lanes)} {self.ref}"
+        return f"{self.type.name} {self.ref}" if self.lanes == 1 else f"<{self.lanes} x {self.type.name}> {self.ref}"
 
     def __bool__(self) -> bool:
         raise TypeError("a kernel value is not known while emitting; use Emitter.when or Emitter.select")
 
     def _apply(self, operation: str, other: Operand, on_floats: str = "", result: Type | None = None) -> Value:
-        a, b = self.code.matched(self, other)
+        is_alike = isinstance(other, Value) and other.type is self.type and other.lanes == self.lanes
+        a, b = (self, other) if is_alike else self.code.matched(self, other)
+        assert isinstance(b, Value)
         return self.code.emit(result or a.type, f"{on_floats if a.type.is_float else operation} {a}, {b.ref}", a.lanes)
 
     def _is_integer(self, other: Operand, number: int) -> bool:

@@ -92,6 +92,7 @@ class Kernel:
 class KernelEmitter(Emitter):
     def __init__(self, owners: list[Any], effort: Effort, batch_rows: int) -> None:
         super().__init__((I64,), (I64,))
+        self.keep_pointer(self.args[0])
         self.effort, self.batch_rows = effort, batch_rows
         self.lanes = LANES if effort is Effort.TUNED else 1
         self._owners = {id(owner): number for number, owner in enumerate(owners)}
