@@ -91,7 +91,7 @@ _FEATURES = (
             "select k from {t} where id = ? and sold < ? and note <> ?", "each"),
     Feature("INSERT each", _STEPPED, _INSERT + "(:1, :2, :3)", _INSERT + "(?, ?, ?)", "each"),
     Feature("INSERT many", _STEPPED, _INSERT + "(:1, :2, :3)", _INSERT + "(?, ?, ?)", "many"),
-    Feature("UPDATE many", _STEPPED, "update w set k = 0 where id = :1 and sold < :2 and note <> :3",
+    Feature("UPDATE many", _STEPPED // 4, "update w set k = 0 where id = :1 and sold < :2 and note <> :3",
             "update w set k = 0 where id = ? and sold < ? and note <> ?", "many"),
     Feature("INSERT", _ENGINE, "insert into w select * from {t}"),
     Feature("UPDATE", _ENGINE, "update w set amount = amount + 1 where k < 500"),
@@ -188,7 +188,7 @@ def features(options: Options) -> Iterator[Comparison]:
             "server": enter(served(places[2])).logon(),
             "cluster": enter(pxdb.connect(places[3], cluster=enter(local_cluster(1)).scheduler_address)),
         }
-        for n in _SMALL, _STEPPED, _FETCHED, _ENGINE:
+        for n in {feature.large or _SMALL for feature in _FEATURES} | {_SMALL}:
             for connection in theirs.connection, ours.connection, *remote.values():
                 query = _ROWS.format(**_THEIRS if connection is theirs.connection else _OURS).format(n=n)
                 connection.cursor().execute(f"create table t{n} as {query}")

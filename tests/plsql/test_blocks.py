@@ -31,6 +31,11 @@ def printed(cursor, block):
 
 
 PRINTS = {
+    "forall in bulk": ("declare l odcinumberlist; n number; begin select level + 3 bulk collect into l from dual"
+             " connect by level <= 200; forall i in 1..100 insert into t values (l(i), 'n' || i); p(sql%rowcount);"
+             " p(sql%bulk_rowcount(100)); l(150) := 1; forall i in 101..200 insert into t (id) values (l(i));"
+             " exception when dup_val_on_index then select count(*) into n from t; p(n);"
+             " select count(*) into n from t where name = 'n' || (id - 3); p(n); end;", "100 1 152 100"),
     "keys that differ in case": ("declare type m is table of number index by varchar2(1); a m; n number; begin"
              " a('a') := 1; a('A') := 2; select a('a') * 10 + a('A') into n from dual; p(n); end;", "12"),
     "goto": ("declare n number := 0; begin <<again>> n := n + 1; for i in 1..3 loop if i = 2 then goto skip; end if;"

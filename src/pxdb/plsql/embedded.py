@@ -9,7 +9,7 @@ from pxdb.functions.resolution import overloads
 from pxdb.plsql.conversion import bind_type
 from pxdb.plsql.expressions import field, reference, replaced
 from pxdb.plsql.failures import from_sql, pls, predefined
-from pxdb.plsql.host import Outcome
+from pxdb.plsql.host import Outcome, Typed
 from pxdb.plsql.packages import type_named
 from pxdb.plsql.scope import Cursor, Scope
 from pxdb.plsql.values import RecordType, Value
@@ -48,9 +48,12 @@ class Embedded:
             done = end
         self.text = "".join([*pieces, self._source[done:]])
 
+    def binds(self) -> dict[str, Typed]:
+        """The values that its variables have now."""
+        return {name: (get(), type) for name, type, get in self._binds.values()}
+
     def run(self) -> Outcome:
-        binds = {name: (get(), type) for name, type, get in self._binds.values()}
-        return self._scope.program.host.execute(self.text, binds | self._outputs if self._outputs else binds)
+        return self._scope.program.host.execute(self.text, self.binds() | self._outputs)
 
     def _resolve(self, sql: Sql, probe: queries.Query) -> Sequence[Field]:
         """Find the variables. A column hides a variable of its name, so those are the names that the binder rejects."""

@@ -1,13 +1,15 @@
 """FORALL: one statement for each index, with a count or an error kept for each."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from pxdb.errors import Error, error
+from pxdb.plsql.embedded import Embedded
 from pxdb.plsql.expressions import expression, typed
 from pxdb.plsql.failures import predefined, wrong_type
 from pxdb.plsql.scope import Scope
 from pxdb.plsql.values import Collection, CollectionType
-from pxdb.sql.syntax.blocks import PLS_INTEGER, Forall
+from pxdb.sql.syntax.blocks import PLS_INTEGER, Forall, Sql
+from pxdb.sql.syntax.dml import Insert
 from pxdb.sql.syntax.nodes import Node
 
 
@@ -19,13 +21,18 @@ def forall(
     scope.declare(node, node.variable, index._replace(set=None))
     step, put = compile(scope, [node.step]), index.set
     assert put
+    insert_all = _bulk_insert(scope, node.step, put)
 
     def run() -> None:
         counts = program.bulk_rowcounts = Collection()
         failures = program.bulk_exceptions = Collection()
         stores = program.collected = []
         try:
-            for turn, value in enumerate(indexes(), 1):
+            values = indexes()
+            if insert_all and insert_all(values):
+                counts.elements = dict.fromkeys(values, 1)
+                return
+            for turn, value in enumerate(values, 1):
                 put(value)
                 try:
                     step()
@@ -46,13 +53,33 @@ def forall(
     return run
 
 
-def _indexes(scope: Scope, node: Forall) -> Callable[[], Iterable[int]]:
+def _bulk_insert(scope: Scope, step: Node, put: Callable[[int], None]) -> Callable[[Sequence[int]], bool] | None:
+    """For a plain INSERT: a function that inserts every index's row, or none of them if they must go one by one."""
+    if not (isinstance(step, Sql) and isinstance(step.statement, Insert)) or step.into:
+        return None
+    statement, host = Embedded(scope, step), scope.program.host
+
+    def run(indexes: Sequence[int]) -> bool:
+        rows = []
+        for index in indexes:
+            host.control.check()
+            put(index)
+            try:
+                rows.append(statement.binds())
+            except Error:  # the rows before it go in first
+                return False
+        return bool(rows) and host.execute_in_bulk(statement.text, rows) is not None
+
+    return run
+
+
+def _indexes(scope: Scope, node: Forall) -> Callable[[], Sequence[int]]:
     bounds_of = [typed(scope, bound, PLS_INTEGER) for bound in node.bounds]
     source = expression(scope, node.collection) if node.collection else None
     if source and not isinstance(source.type, CollectionType):
         raise wrong_type(node)
 
-    def get() -> Iterable[int]:
+    def get() -> Sequence[int]:
         bounds = [bound() for bound in bounds_of]
         if None in bounds:
             return ()

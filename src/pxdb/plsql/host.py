@@ -54,6 +54,9 @@ class Host(Protocol):
 
     def execute(self, text: str, binds: Binds = ()) -> Outcome: ...
 
+    def execute_in_bulk(self, text: str, rows: Sequence[Mapping[str, Typed]]) -> Outcome | None:
+        """Run a statement for all the rows at once. None, with nothing done, if they must go one by one."""
+
     def columns(self, query: Query, bind_types: Mapping[str, DataType]) -> Sequence[Field]:
         """Check a query's names, and give its select list."""
 

@@ -12,7 +12,7 @@ from pxdb.engine.session_values import supplier_of
 from pxdb.operators.scalar import evaluate
 from pxdb.planner.binder import bind_expression, bind_query
 from pxdb.planner.expressions import Parameter, walk
-from pxdb.plsql.host import Binds
+from pxdb.plsql.host import Binds, Typed
 from pxdb.plsql.runner import CompiledBlock
 from pxdb.runtime.control import Control
 from pxdb.sql.syntax.blocks import Block
@@ -73,6 +73,10 @@ class _Host:
         if isinstance(binds, dict):
             return self.session.open_cursor(text, {name: Bind(*typed) for name, typed in binds.items()})
         return self.session.open_cursor(text, [Bind(*typed) for typed in binds])
+
+    def execute_in_bulk(self, text: str, rows: Sequence[Mapping[str, Typed]]) -> Outcome | None:
+        binds = [{name: Bind(*typed) for name, typed in row.items()} for row in rows]
+        return self.session.execute_in_bulk(self.session.parse(text), binds)
 
     def columns(self, query: Query, bind_types: Mapping[str, DataType]) -> Sequence[Field]:
         bound = bind_query(query, _Variables(self.call, bind_types))

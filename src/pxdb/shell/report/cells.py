@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import partial
+from functools import cache, partial
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -22,7 +22,6 @@ from pxdb.types.python import from_python
 Converter = Callable[[Sequence[Any]], Sequence[str | None]]  # a column's values to their texts, with None for NULL
 
 _MOST_KNOWN = 20_000  # texts that a column remembers
-_ROUNDING = Context(prec=300, rounding=ROUND_HALF_UP)
 _KINDS = {
     "DB_TYPE_NUMBER": Kind.NUMBER,
     "DB_TYPE_BINARY_DOUBLE": Kind.BINARY_DOUBLE,
@@ -133,10 +132,10 @@ def number_text(value: int | Decimal, width: int) -> str:
     exponent, room = number.adjusted(), width - (number < 0)
     places = room - max(exponent + 1, 0) - 1
     if places >= -1 and (exponent >= 0 or places + exponent + 1 >= room - 5):
-        (text,) = exact_numbers([number.quantize(Decimal(1).scaleb(-max(places, 0)), context=_ROUNDING)])
+        (text,) = exact_numbers([number.quantize(Decimal(1).scaleb(-max(places, 0)), context=_rounding(300))])
         if len(text) <= width:
             return text
-    return _scientific(number, width, 2)
+    return _scientific(number, width)
 
 
 def wrap(text: str, width: int, overflow: str) -> list[str]:
@@ -149,19 +148,28 @@ def wrap(text: str, width: int, overflow: str) -> list[str]:
     return [line for each in paragraphs for line in (pieces if overflow == "wrapped" else word_pieces)(each, width)]
 
 
-def _scientific(number: Decimal, width: int, exponent_digits: int) -> str:
-    digits = width - (number < 0) - 3 - max(exponent_digits, len(str(abs(number.adjusted()))))
+@cache
+def _rounding(digits: int) -> Context:
+    return Context(prec=digits, rounding=ROUND_HALF_UP)
+
+
+def _scientific(number: Decimal, width: int) -> str:
+    digits = width - (number < 0) - 3 - max(2, len(str(abs(number.adjusted()))))
     if digits < 2:
         return "#" * width
-    rounded = Context(prec=digits, rounding=ROUND_HALF_UP).plus(number)
-    mantissa, exponent = f"{rounded:.{digits - 1}E}".split("E")
-    return f"{mantissa}E{int(exponent):+0{exponent_digits + 1}}"
+    mantissa, exponent = f"{_rounding(digits).plus(number):.{digits - 1}E}".split("E")
+    return f"{mantissa}E{int(exponent):+03}"
 
 
 def _double_text(value: float, width: int) -> str:
-    if not isfinite(value):
-        return "Nan" if value != value else "Inf" if value > 0 else "-Inf"
-    return re.sub(r"(?<=[0-9])0+E", "E", _scientific(Decimal(repr(value)), width, 3)) if value else "0"
+    """Always in scientific notation, with three digits of exponent and no idle zeros after the first decimal."""
+    if not isfinite(value) or not value:
+        return "Nan" if value != value else "Inf" if value > 0 else "-Inf" if value else "0"
+    if (digits := width - (value < 0) - 6) < 2:
+        return "#" * width
+    mantissa, exponent = f"{_rounding(digits).create_decimal(repr(value)):E}".split("E")
+    decimals = mantissa.partition(".")[2].rstrip("0") or "0"
+    return f"{mantissa[: 1 + (value < 0)]}.{decimals}E{exponent[0]}{exponent[1:]:0>3}"
 
 
 def _numbers(width: int, point: str, values: Sequence[Any]) -> list[str | None]:

@@ -90,15 +90,16 @@ class Grid:
                 lines.append(self._settings.colsep.join(cells))
         return lines
 
-    def simple_rows(self, texts: Sequence[list[str]]) -> list[str] | None:
-        """The lines of many rows, given by column, if each takes just one line of ASCII."""
+    def template(self, texts: Sequence[list[str]]) -> str | None:
+        """A %-format that does the work of `row`, if each of these rows, given by column, is one line of ASCII."""
         if len(self.bands) != 1:
             return None
         (band,) = self.bands
+        fields = ["%.0s"] * len(texts)  # for a column that is not printed
         for column in band:
             joined = "".join(texts[column.index])
             if max(map(len, texts[column.index])) > column.width or "\n" in joined or not joined.isascii():
                 return None
-        separator = self._settings.colsep.replace("%", "%%")
-        template = separator.join(f"%{'' if column.is_number else '-'}{column.width}s" for column in band)
-        return [template % row for row in zip(*(texts[column.index] for column in band), strict=True)]
+            separator = "" if column is band[0] else self._settings.colsep.replace("%", "%%")
+            fields[column.index] = f"{separator}%{'' if column.is_number else '-'}{column.width}s"
+        return "".join(fields)

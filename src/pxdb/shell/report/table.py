@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -136,12 +136,14 @@ class _Table(_Report):
             self._arrange()
         if self.previous is None and sum(map(len, self._grid.bands)) < len(self.printed):
             self.shell.output.line("rows will be truncated")
-        if not self._row_by_row and (lines := self._grid.simple_rows(texts)):
-            self._pages.fill(lines)
+        template, by_row = self._grid.template(texts), zip(*texts, strict=True)
+        if template and not self._row_by_row:
+            self._pages.fill([template % each for each in by_row])
             self.previous = rows[-1]
         else:
-            for row, row_texts in zip(rows, zip(*texts, strict=True), strict=True):
-                self._add_row(row, row_texts)
+            lines_of = (lambda each: [template % tuple(each)]) if template else self._grid.row
+            for row, row_texts in zip(rows, by_row, strict=True):
+                self._add_row(row, row_texts, lines_of)
         self._pages.flush()
 
     def flush(self) -> None:
@@ -157,7 +159,7 @@ class _Table(_Report):
         self._grid = Grid(self.printed, self.settings)
         self._pages.headings = self._grid.headings()
 
-    def _add_row(self, row: Row, texts: Sequence[str]) -> None:
+    def _add_row(self, row: Row, texts: Sequence[str], lines_of: Callable[[Sequence[str]], list[str]]) -> None:
         levels, previous, unbroken = self._levels, self.previous, 0
         if previous:
             self.remember(previous, "old_value")
@@ -168,9 +170,9 @@ class _Table(_Report):
         for level in levels[:unbroken]:
             if level.column and not level.rule.duplicates:
                 shown[level.column.index] = ""
-        lines = self._grid.row(shown)
+        lines = lines_of(shown)
         if not self._pages.fits(len(lines)):
-            lines = self._grid.row(texts)  # a new page repeats the values of its groups
+            lines = lines_of(texts)  # a new page repeats the values of its groups
         self._pages.add(lines)
         recsep = self.settings.recsep
         if recsep == "each" or (recsep == "wrapped" and len(lines) > 1):
