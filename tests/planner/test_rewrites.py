@@ -190,3 +190,16 @@ def test_a_sorted_extent_is_searched(check, monkeypatch, test):
     monkeypatch.setattr(skipping.Wanted, "pieces", lambda wanted: read.extend(found := pieces(wanted)) or found)
     check(f"select id, note from sales where {test}")
     assert all(len(rows) < 50 for _, rows in read)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "s.item = c.day or s.paid = c.day",
+        "s.item = c.day and s.kind = 'a' or c.day = s.paid + 1 or s.item = c.day and c.name = 'd3'",
+        "('d' || s.item = c.name or s.kind = c.name) and s.id < 3000",
+    ],
+)
+def test_a_join_on_alternatives_hashes(check, condition):
+    plan = check(f"select count(*), sum(id + yr) from sales s join calendar c on ({condition}) where c.day < 400")
+    assert rows_of(plan, "HASH JOIN")

@@ -44,7 +44,7 @@ def _visit(node: Plan, facts: Facts, widths: list[tuple[Parameter, Plan]]) -> Pl
     if not isinstance(node, Join) or len(node.conditions) < 2 or node.kind is JoinKind.FULL or extract_keys(node).keys:
         return node
     for ranges in node.children if node.kind is JoinKind.INNER else (node.right,):
-        is_large = is_plain_scan(ranges) and all(_largest_table(side, facts) >= _LEAST_ROWS for side in node.children)
+        is_large = is_plain_scan(ranges) and are_large(node, facts)
         if is_large and (bounds := next(_betweens(node, frozenset(ranges.columns)), None)):
             point, low, high = (formula(_PLACES[each.type.kind], each) for each in bounds)
             width, cell = Parameter(f"CELL_WIDTH${len(widths) + 1}", NUMBER), Column("CELL", INTEGER)
@@ -54,6 +54,10 @@ def _visit(node: Plan, facts: Facts, widths: list[tuple[Parameter, Plan]]) -> Pl
             join = node.with_children(tuple(repeated if side is ranges else side for side in node.children))
             return keep_columns(replace(join, conditions=(key, *node.conditions)), node.columns)
     return node
+
+
+def are_large(join: Join, facts: Facts) -> bool:
+    return all(_largest_table(side, facts) >= _LEAST_ROWS for side in join.children)
 
 
 def _largest_table(node: Plan, facts: Facts) -> float:
