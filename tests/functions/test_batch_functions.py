@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+import pxdb
 from pxdb.errors import Error
 from pxdb.functions.registry import Argument
 from pxdb.functions.resolution import resolve
@@ -198,6 +199,7 @@ def random_pattern(rng, depth=2):
 PATTERNS = [
     *(("[^,]+", "c"), ("(a|b)(1)?", "i"), ("^.", "m"), ("^a|,", "c"), ("b*", "c"), ("(.*?)(,|$)", "n")),
     *((r"(.)\1", "c"), (r"(.+),?\1", "i"), ("(a).{14}", "n"), ("$", "c")),
+    *((r"(a*)*\1", "c"), (r"(a|b*)+1\1", "c"), (r"(,?a*)*?\1b", "i")),
     *((random_pattern(random.Random(seed)), "cimn"[seed % 4]) for seed in range(40)),
 ]
 
@@ -231,6 +233,13 @@ def test_regular_expressions_agree_with_python(rng, alphabet, pattern, options):
     rests = [text[start - 1 :] for text, start in zip(texts, starts, strict=True)]
     expected = [len(list(matches(rest))) if rest else 0 for rest in rests]
     assert apply("REGEXP_COUNT", column, pattern, (starts, NUMBER), options) == expected
+
+
+def test_copying_matches_writes_only_inside_the_result(monkeypatch):
+    monkeypatch.setattr("pxdb.types.vectors._COUNTED_FROM", 1)  # so that the result's surroundings are checked
+    with pxdb.connect() as con:
+        query = "select regexp_substr(rpad('a', level, 'b') || ',', '[ab]+') from dual connect by level < 70"
+        assert con.cursor().execute(query).fetchall() == [("a".ljust(size, "b"),) for size in range(1, 70)]
 
 
 def test_patterns_that_stall_a_plain_backtracker_end():

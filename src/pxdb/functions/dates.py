@@ -236,7 +236,7 @@ def _to_unit(code: Emitter, call: Call, date: Datum, unit: Datum | None, nearest
     return in_range(code, result, DATE, date, unit or date)
 
 
-_TO_UNIT = {"takes": (DATE, VARCHAR2), "optional": 1, "returns": DATE}
+_TO_UNIT = {"takes": (DATE, VARCHAR2), "optional": 1, "returns": DATE, "checks": (1,)}
 
 
 @scalar("TRUNC", **_TO_UNIT, examples={"TRUNC(DATE '2024-05-16', 'Q')": "2024-04-01 00:00:00"})

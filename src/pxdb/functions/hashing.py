@@ -19,6 +19,7 @@ _MOST = (1 << 32) - 1
     takes=(ANY, NUMBER, NUMBER),
     optional=2,
     returns=INTEGER,
+    checks=(1, 2),
     examples={"ORA_HASH(1.50) - ORA_HASH(3 / 2)": 0, "ORA_HASH('oak', 0)": 0, "ORA_HASH(1, -1)": "ORA-01428"},
 )
 def ora_hash(call: Call, value: Vector, *settings: Vector) -> Vector:

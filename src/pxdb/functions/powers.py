@@ -15,7 +15,7 @@ _MOST_FACTORS = 6
 
 def _applied(code: Emitter, routine: Routine, *numbers: Datum) -> Datum:
     operands = (part for number in numbers for part in decimals.parts(code, number))
-    return decimals.stripped(code, decimals.checked(code, *code.call(routine, *operands)))
+    return decimals.checked(code, *code.call(routine, *operands))
 
 
 @scalar("EXP", takes=(NUMBER,), **_FACTS, examples={"ROUND(EXP(1), 5)": Decimal("2.71828")})

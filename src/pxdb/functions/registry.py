@@ -97,6 +97,7 @@ class Function(Declaration):
     nulls: Nulls = Nulls.PROPAGATE
     volatile: bool = False
     raises: bool = False  # some values make it fail, so it must not be moved ahead of the condition that guards it
+    checks: tuple[int, ...] = ()  # the arguments that can be invalid: it is as if it `raises`, unless they are literals
     # Session values, such as NLS_DATE_FORMAT, that the binder appends to the written arguments as VARCHAR2 Parameters.
     session: tuple[str, ...] = ()
     # What an inline body is given in place of the arguments, if it can do better by looking inside them.

@@ -87,7 +87,7 @@ def _part(code: Emitter, text: Datum, position: Datum, size: Datum | None, in_by
     return address, length
 
 
-_SEARCH = {"takes": (VARCHAR2, VARCHAR2, NUMBER, NUMBER), "optional": 2, "returns": NUMBER}
+_SEARCH = {"takes": (VARCHAR2, VARCHAR2, NUMBER, NUMBER), "optional": 2, "returns": NUMBER, "checks": (3,)}
 
 
 @scalar("INSTR", **_SEARCH, examples={"INSTR('banana', 'ana', 1, 2)": 4, "INSTR('banana', 'a', -1, 3)": 2})
@@ -156,7 +156,7 @@ def rtrim(code: Emitter, call: Call, text: Datum, unwanted: Datum | None = None)
     return _trimmed(code, call, text, unwanted, leading=False, trailing=True)
 
 
-@scalar("TRIM", **_TRIM, examples={"TRIM('0' FROM '00700')": "7", "TRIM('ab' FROM 'abc')": "ORA-30001"})
+@scalar("TRIM", **_TRIM, checks=(1,), examples={"TRIM('0' FROM '00700')": "7", "TRIM('ab' FROM 'abc')": "ORA-30001"})
 def trim(code: Emitter, call: Call, text: Datum, unwanted: Datum | None = None) -> Datum:
     """TRIM([[LEADING | TRAILING | BOTH] character FROM] text): without the character, or blanks, at its ends."""
     if unwanted is not None and span(unwanted)[1].constant != 1:

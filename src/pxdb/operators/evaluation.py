@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pxdb.jit.emitter import Emitter
 from pxdb.jit.values import I1, Value
 from pxdb.planner.expressions import And, Call, Case, Expr, Junction, Literal
 from pxdb.runtime import codes
-from pxdb.runtime.conversions import constant, convert
+from pxdb.runtime.conversions import choose, constant, convert
 from pxdb.runtime.datum import Datum
-from pxdb.types.forms import Coded, Form, Truth, common_form, decoded, with_nulls
+from pxdb.types.forms import Form, Truth, common_form, decoded, with_nulls
 
 if TYPE_CHECKING:
     from pxdb.operators.batch import Row
@@ -105,14 +104,6 @@ def _selected_case(row: Row, case: Case) -> Datum:
     for (condition, _), choice in reversed(list(zip(case.branches, choices, strict=True))):
         outcome = choose(code, row.value(condition).value, choice, outcome)
     return outcome
-
-
-def choose(code: Emitter, condition: Value, yes: Datum, no: Datum) -> Datum:
-    """One of two values of the same form."""
-    parts = _PARTS[:2] if isinstance(no.form, Coded) else _PARTS
-    pairs = ((part, getattr(yes, part), getattr(no, part)) for part in parts)
-    chosen: dict[str, Any] = {part: code.select(condition, a, b) for part, a, b in pairs if a is not None}
-    return replace(no, **chosen)
 
 
 def _jumping_case(row: Row, case: Case) -> Datum:

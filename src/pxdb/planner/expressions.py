@@ -45,6 +45,11 @@ class Expr:
         return any(child.is_volatile for child in self.children)
 
     @cached_property
+    def size(self) -> int:
+        """How many parts it has, counting a shared one each time."""
+        return 1 + sum(child.size for child in self.children)
+
+    @cached_property
     def _hash(self) -> int:
         return hash(self.identity)
 
@@ -216,8 +221,10 @@ def substitute(expr: Expr, replacements: Mapping[Expr, Expr] | Mapping[Column, E
 
 def is_fallible(expr: Expr) -> bool:
     """Whether it is a call that some values make fail, whatever its arguments do."""
-    if not isinstance(expr, Call) or not expr.function.raises:
+    if not isinstance(expr, Call):
         return False
+    if not expr.function.raises:
+        return any(not isinstance(arg, Literal) for at, arg in enumerate(expr.args) if at in expr.function.checks)
     if expr.function.name == "SQRT":
         return not (isinstance(expr.args[0], Call) and expr.args[0].function.name == "ABS")
     return not (expr.function.name == "/" and _is_never_zero(expr.args[1]))

@@ -123,13 +123,14 @@ def convert(code: Emitter, datum: Datum, form: Form) -> Datum:
 
 def choose(code: Emitter, condition: Value, yes: Datum, no: Datum) -> Datum:
     """One of two values of a type, without a branch."""
-    form = common_form(decoded(yes.form), decoded(no.form))
+    form = common_form(yes.form, no.form)
     yes, no = convert(code, yes, form), convert(code, no, form)
-    null, extra = (
-        None if a is None or b is None else code.select(condition, a, b)
-        for a, b in ((yes.null, no.null), (yes.extra, no.extra))
-    )
-    return Datum(form, code.select(condition, yes.value, no.value), null, extra)
+
+    def chosen(a: Value | None, b: Value | None) -> Value | None:
+        return None if a is None or b is None else code.select(condition, a, b)
+
+    extra = no.extra if isinstance(form, Coded) else chosen(yes.extra, no.extra)  # they share their dictionary
+    return Datum(form, code.select(condition, yes.value, no.value), chosen(yes.null, no.null), extra, no.heap)
 
 
 def narrow(code: Emitter, datum: Datum, form: Fixed) -> tuple[Datum, Value]:

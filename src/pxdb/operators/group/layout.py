@@ -32,8 +32,8 @@ def lay_out_group(node: Group, forms: dict[Expr, Form], most_rows: int) -> Layou
         name, args = aggregate.function.name, arguments_of(aggregate, node)
         if name == "COUNT" and args and not forms[args[0]].nullable:
             args = ()
-        if name in ("SUM", "MIN", "MAX") and len(args) == 2:
-            totals[name, args] = quotient_accumulator(name, forms[args[0]], forms[args[1]], not node.keys)
+        if name in ("SUM", "MIN", "MAX") and len(args) > 1:
+            totals[name, args] = quotient_accumulator(name, [forms[arg] for arg in args], not node.keys)
         else:
             totals[name, args] = accumulator(name, forms[args[0]] if args else None, most_rows, not node.keys)
         sources[column] = name, args

@@ -6,8 +6,11 @@ limbs are summed as integers, and the total is rounded once. MIN and MAX keep th
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from math import prod
+from operator import mul
 
 from pxdb.functions import arithmetic
 from pxdb.functions.nulls import any_null, nulled, unless_null
@@ -30,7 +33,7 @@ _GUARD_DIGITS = 5  # these take up the errors of the last limbs, and are dropped
 
 
 def arguments_of(aggregate: Aggregate, node: Group) -> tuple[Expr, ...]:
-    """What the accumulator is given: for a quotient, the dividend and the divisor."""
+    """What the accumulator is given: for a quotient, the dividend, the divisor and any factors."""
     name, args = aggregate.function.name, aggregate.args
     if name in ("MIN", "MAX"):
         return args[0].children if arithmetic.is_quotient(args[0]) else args
@@ -41,32 +44,34 @@ def arguments_of(aggregate: Aggregate, node: Group) -> tuple[Expr, ...]:
     if not any(other.function.name == "SUM" and other.args == args for _, other in node.aggregates):
         return args
     # The COUNT in an AVG needs only the NULLs, since its SUM reports a zero divisor.
-    no_divisor = Call(function_named("IS NULL", NUMBER), fraction[1:], BOOLEAN)
-    return (Case(((no_divisor, Literal(None, NUMBER)),), fraction[0], NUMBER),)
+    missing = (Call(function_named("IS NULL", NUMBER), (part,), BOOLEAN) for part in fraction[1:])
+    return (Case(tuple((test, Literal(None, NUMBER)) for test in missing), fraction[0], NUMBER),)
 
 
-def _as_fraction(expr: Expr) -> tuple[Expr, Expr] | None:
-    """In a sum, whose last digit is not defined anyway, a / b * c may be (a * c) / b."""
+def _as_fraction(expr: Expr) -> tuple[Expr, ...] | None:
+    """The parts of a / b * c."""
     if not isinstance(expr, Call) or expr.type != NUMBER:
         return None
     if arithmetic.is_quotient(expr):
-        return expr.args[0], expr.args[1]
+        return expr.args
     if expr.function.name == "*":
         for part, factor in (expr.args, expr.args[::-1]):
             if fraction := _as_fraction(part):
-                return expr.with_children((fraction[0], factor)), fraction[1]
+                return *fraction, factor
     return None
 
 
-def quotient_accumulator(name: str, dividend: Form, divisor: Form, may_be_empty: bool) -> Accumulator:
-    form = Wide(dividend.nullable or divisor.nullable or may_be_empty)
-    if isinstance(dividend, Fixed) and isinstance(divisor, Fixed):
-        above, below = (len(str(max(each.high, -each.low))) for each in (dividend, divisor))
+def quotient_accumulator(name: str, parts: Sequence[Form], may_be_empty: bool) -> Accumulator:
+    form = Wide(any(part.nullable for part in parts) or may_be_empty)
+    if len(fixed := [part for part in parts if isinstance(part, Fixed)]) == len(parts):
+        divisor = fixed.pop(1)
+        above, below = (len(str(prod(max(each.high, -each.low) for each in side))) for side in (fixed, [divisor]))
+        scale = sum(each.scale for each in fixed)
         if name == "SUM" and above <= _LIMB_DIGITS and below <= _SHORT_DIGITS:
             limbs = (above + below + decimals.DIGITS + _GUARD_DIGITS) // _LIMB_DIGITS + 1
-            return _LimbSum(form, limbs=limbs, places=_LIMB_DIGITS - above, scale=dividend.scale - divisor.scale)
+            return _LimbSum(form, limbs=limbs, places=_LIMB_DIGITS - above, scale=scale - divisor.scale)
         if name != "SUM" and max(above, below) <= _SHORT_DIGITS:
-            return _BestFraction(form, is_least=name == "MIN", scales=(dividend.scale, divisor.scale))
+            return _BestFraction(form, is_least=name == "MIN", scales=(scale, divisor.scale))
     return _OfWideQuotients(form, name=name)
 
 
@@ -75,8 +80,10 @@ class _OfWideQuotients(Accumulator):
     name: str = "SUM"
 
     def update(self, code: KernelEmitter, record: Value, keep_text: KeepText, *args: Datum) -> None:
-        arithmetic.check_divisor(code, *args)
-        quotient = nulled(code, decimals.divide(code, *args), any_null(*args))
+        dividend, divisor, *factors = args
+        arithmetic.check_divisor(code, dividend, divisor)
+        quotient = decimals.divide(code, dividend, divisor)
+        quotient = nulled(code, reduce(partial(decimals.multiply, code), factors, quotient), any_null(*args))
         plain = accumulator(self.name, quotient.form, 0, self.form.nullable)
         replace(plain, offset=self.offset).update(code, record, keep_text, quotient)
 
@@ -125,9 +132,9 @@ class _LimbSum(Accumulator):
         null = any_null(*args)
         present = code.const(I1, 1) if null is None else ~null
         present = present if code.active is None else present & code.active
-        rest, divisor = (
-            code.select(present, arg.value.to(I64), absent) for arg, absent in zip(args, (0, 1), strict=True)
-        )
+        # In a sum, whose last digit is not defined anyway, a / b * c may be (a * c) / b.
+        dividend, divisor, *factors = (arg.value.to(I64) for arg in args)
+        rest, divisor = code.select(present, reduce(mul, factors, dividend), 0), code.select(present, divisor, 1)
         arithmetic.fail_on_zero(code, code.reduce("or", divisor == 0))
         inverse = code.const(F64, 1) / divisor.to(F64)
         for limb in range(self.limbs):

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from pxdb.immutable import immutable
 from pxdb.jit.values import I64, Value, integer
-from pxdb.operators.evaluation import choose, in_form
+from pxdb.operators.evaluation import in_form
 from pxdb.operators.group.accumulators import accumulator
 from pxdb.operators.window.summaries import Place, Present, Pyramid, Running, Summary, Totals
 from pxdb.planner.expressions import Expr, Literal
 from pxdb.planner.plan_windows import RANKS, Analytic, Edge
 from pxdb.runtime import codes
-from pxdb.runtime.conversions import whole
+from pxdb.runtime.conversions import choose, whole
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.keys import Direction, order_keys
 from pxdb.runtime.records import Field

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -17,6 +18,7 @@ from pxdb.sql.syntax import expressions as syntax
 from pxdb.types.datatypes import BOOLEAN, NULL, NUMBER, VARCHAR2, DataType, Kind
 
 COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
+_MOST_REPEATED_PARTS = 100_000
 
 parse_formula = lru_cache(maxsize=512)(parse_expression)
 
@@ -59,13 +61,22 @@ def typed(expr: Expr) -> Expr:
 
 def _applied(resolution: Resolution, args: Sequence[Expr]) -> Expr:
     if resolution.expansion:
-        if any(arg.is_volatile for arg in args):
-            uses = re.findall(r":(\d+)", resolution.expansion)
-            args = [once(arg) if uses.count(str(place)) > 1 else arg for place, arg in enumerate(args, 1)]
+        uses = Counter(re.findall(r":(\d+)", resolution.expansion))
+        args = [_repeated(arg, uses[str(place)]) for place, arg in enumerate(args, 1)]
         return formula(resolution.expansion, *args)
     function = resolution.function
     assert isinstance(function, Function) and resolution.type
     return Call(function, (*args, *(Parameter(name, VARCHAR2) for name in function.session)), resolution.type)
+
+
+def _repeated(expr: Expr, times: int) -> Expr:
+    """An operand that is about to be written several times. Nesting multiplies that."""
+    if times < 2:
+        return expr
+    if expr.size * times > _MOST_REPEATED_PARTS:
+        problem = "CASE, DECODE, COALESCE or NULLIF repeats an operand that is too large"
+        raise error(913, f"the statement is nested too deeply: {problem}; compute it in an inline view")
+    return once(expr)
 
 
 def comparable(*operands: Expr) -> tuple[Expr, ...]:
@@ -207,7 +218,7 @@ class Formula:
             return any_of([compare_rows("=" if name == "IN" else name, left, right) for right in others])
         first, *rest = map(self.bind, node.args)
         if name == "BETWEEN":
-            first = once(first)
+            first = _repeated(first, 2)
             return And((call(">=", first, rest[0]), call("<=", first, rest[1])))
         if name == "IN":
             return _among(first, rest)
@@ -216,7 +227,7 @@ class Formula:
         return call(name, first, *rest)
 
     def _case(self, node: syntax.Case) -> Expr:
-        operand = once(self.bind(node.operand)) if node.operand else None
+        operand = _repeated(self.bind(node.operand), len(node.branches)) if node.operand else None
         branches = [
             (_matches(operand, self.bind(test)) if operand else self.condition(test), self.bind(result))
             for test, result in node.branches

@@ -8,7 +8,7 @@ from pxdb.planner.binder.decorrelation import dependent_join
 from pxdb.planner.binder.formulas import as_key, call
 from pxdb.planner.binder.lifting import Lifter, restrict
 from pxdb.planner.binder.limits import number_rows
-from pxdb.planner.binder.placeholders import Subquery, contains
+from pxdb.planner.binder.placeholders import Once, Subquery, contains
 from pxdb.planner.binder.scalars import ExpressionBinder
 from pxdb.planner.binder.scope import Entry, Rows, Scope
 from pxdb.planner.expressions import Column, Expr, SortKey, conjuncts, substitute
@@ -74,16 +74,17 @@ def _partitioned(
 
 def join(scope: Scope, kind: JoinKind, left: Plan, right: Plan, conditions: list[Expr]) -> Plan:
     """A join whose conditions may hold subqueries."""
-    plain = [condition for condition in conditions if not contains(Subquery, [condition])]
+    plain = [condition for condition in conditions if not contains((Subquery, Once), [condition])]
     rest = [condition for condition in conditions if condition not in plain]
     if kind is JoinKind.INNER or not rest:
         return restrict(scope.statement, dependent_join(kind, left, right, plain), rest)
     left, rest = _lift_onto(scope, left, right, rest)
     right, rest = _lift_onto(scope, right, left, rest)
-    if not contains(Subquery, rest):
+    if not contains((Subquery, Once), rest):
         return dependent_join(kind, left, right, plain + rest)
     if kind is JoinKind.FULL:
-        raise unsupported("a subquery that reads both sides of a FULL join in its ON clause")
+        what = "a subquery that reads both sides" if contains(Subquery, rest) else "a random value that is used twice"
+        raise unsupported(f"{what}, in the ON clause of a FULL join")
     return dependent_join(kind, left, restrict(scope.statement, right, plain + rest))
 
 

@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from pxdb.planner.binder.hierarchy import Hierarchy
 
 _MOST_CHAINED_BLOCKS = 250
-_USUAL_CHAINED_BLOCKS = 25  # Python's default recursion limit has room for these
-_FRAMES_PER_BLOCK = 40
+_FRAMES_PER_BLOCK, _FRAMES_PER_TABLE = 40, 8  # the most that any pass over a plan puts on the stack
 
 
 class Entry(NamedTuple):
@@ -78,6 +77,7 @@ class Statement:
     outer_aggregates: dict[Column, Expr] = field(default_factory=dict)
     accepting_aggregates: bool = False  # whether the clause that holds the current subquery allows them
     attached: set[Plan] = field(default_factory=set)  # the subquery plans that are in use already
+    most_joined: int = 0  # tables, in any one block
     open_blocks: int = 0
     chained_blocks: int = 0  # the longest chain that the current block reads, each block of which reads the next
 
@@ -86,11 +86,19 @@ class Statement:
         """Around the binding of a query block."""
         beside, self.chained_blocks = self.chained_blocks, 0
         self.open_blocks += 1
-        _make_room(self.open_blocks)
+        self._make_room(self.open_blocks)
         yield
         self.open_blocks -= 1
-        _make_room(self.chained_blocks + 1)
+        self._make_room(self.chained_blocks + 1)
         self.chained_blocks = max(beside, self.chained_blocks + 1)
+
+    def _make_room(self, blocks: int) -> None:
+        """Plans are walked by recursion. Python has one limit for all threads, so it cannot be lowered again."""
+        if blocks > _MOST_CHAINED_BLOCKS:
+            problem = f"more than {_MOST_CHAINED_BLOCKS} query blocks each read the one before"
+            raise error(913, f"the statement is nested too deeply: {problem}; store a step's rows in a table")
+        if (frames := blocks * _FRAMES_PER_BLOCK + self.most_joined * _FRAMES_PER_TABLE) > sys.getrecursionlimit():
+            sys.setrecursionlimit(frames)
 
     def store(self, plan: Plan, materialize: bool = False) -> str:
         """The name by which TempScans read an uncorrelated plan."""
@@ -113,15 +121,6 @@ class Statement:
                     return True
                 read.update(node.name for node in definition.walk() if isinstance(node, TempScan))
         return False
-
-
-def _make_room(blocks: int) -> None:
-    """Plans are walked by recursion. Python has one limit for all threads, so it cannot be lowered again afterwards."""
-    if blocks > _MOST_CHAINED_BLOCKS:
-        problem = f"more than {_MOST_CHAINED_BLOCKS} query blocks each read the one before"
-        raise error(913, f"the statement is nested too deeply: {problem}; store a step's rows in a table")
-    if blocks > _USUAL_CHAINED_BLOCKS:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), blocks * _FRAMES_PER_BLOCK))
 
 
 @dataclass

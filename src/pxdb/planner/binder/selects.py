@@ -90,6 +90,7 @@ class _Block:
             sources.append(binder.bind(node, entries))
             entries += sources[-1].entries
         self.scope.entries = entries
+        self.statement.most_joined = max(self.statement.most_joined, len(binder.scans))
         return sources
 
     def _select_list(self) -> tuple[list[str], list[Expr]]:

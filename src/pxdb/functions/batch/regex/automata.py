@@ -29,7 +29,7 @@ def automaton(program: Program, members: Array, longest: bool) -> Array | None:
     """
     steps = program.steps
     if any(
-        step.action is Action.REPEAT or (step.action is Action.CHECK and step.operand > Anchor.TEXT_END)
+        step.action in (Action.REPEAT, Action.MOVED) or (step.action is Action.CHECK and step.operand > Anchor.TEXT_END)
         for step in steps
     ):
         return None

@@ -21,6 +21,7 @@ class Action(IntEnum):
     CHECK = 3  # this Anchor
     REPEAT = 4  # the text between this slot and the next
     MATCH = 5
+    MOVED = 6  # on from the place in this slot
 
 
 class Step(NamedTuple):
@@ -33,10 +34,13 @@ class Program:
     """`anchored` is the step that starts a match just here, and `searching` one that looks for the first.
 
     The n-th of the `captured` groups is noted in the slots 2n and 2n + 1. A backward program reads from right to left.
+    With `guards_loops`, a round that reads nothing is a loop's last, which takes a further, negative, group to notice.
     """
 
-    def __init__(self, tree: Group, captured: tuple[int, ...], backward: bool = False) -> None:
-        self.captured, self._backward = captured, backward
+    def __init__(
+        self, tree: Group, captured: tuple[int, ...], backward: bool = False, guards_loops: bool = False
+    ) -> None:
+        self.captured, self._backward, self._guards_loops = captured, backward, guards_loops
         self.steps = [Step(Action.MATCH, 0, 0)]
         self.sets: dict[CharacterSet, int] = {}
         self._work = 0
@@ -83,7 +87,12 @@ class Program:
         start = then
         for _ in range(1 if repeat.most is None else repeat.most - repeat.least):
             fork = self._add(Action.FORK, 0, 0)
-            more = self._part(repeat.part, fork if repeat.most is None else start, depth)
+            if repeat.most is None and self._guards_loops and not isinstance(repeat.part, CharacterSet):
+                slot, self.captured = 2 * len(self.captured), (*self.captured, -fork)
+                again = self._add(Action.FORK, then, self._add(Action.MOVED, slot, fork))
+                more = self._add(Action.SAVE, slot, self._part(repeat.part, again, depth))
+            else:
+                more = self._part(repeat.part, fork if repeat.most is None else start, depth)
             self.steps[fork] = Step(Action.FORK, more, then) if repeat.lazy else Step(Action.FORK, then, more)
             start = fork
         for _ in range(repeat.least):

@@ -127,6 +127,8 @@ def _backtrack(code: Emitter, address: Value, slots: Value, start: Value, first:
             with code.when(action == Action.SAVE):
                 push(~operand, code.load(I64, slots, operand))
                 code.store(place, slots, operand)
+            with code.when(action == Action.MOVED):
+                step.leave_if(place == code.load(I64, slots, operand))
             with code.when(action == Action.CHECK):
                 step.leave_if(~_at_anchor(code, operand, job.symbols, place, first, end))
             with code.when(action == Action.REPEAT):

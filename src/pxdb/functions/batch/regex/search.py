@@ -36,7 +36,7 @@ class Regex:
     def __init__(self, text: str, options: str, wanted: frozenset[int]) -> None:
         self._text, self._pattern = text, parse_pattern(text, options)
         groups = {0, *self._pattern.referred, *(group for group in wanted if group <= self._pattern.groups)}
-        self._program = Program(self._pattern.tree, tuple(sorted(groups)))
+        self._program = Program(self._pattern.tree, tuple(sorted(groups)), guards_loops=bool(self._pattern.referred))
         self._steps = np.array(self._program.steps, np.int32)
         self._ascii = [self._membership(chr(point)) for point in range(_ASCII)]
         self._tables = lru_cache(8)(self._make_tables)
