@@ -28,6 +28,7 @@ _MOST_UNWRITTEN = 10_000  # reached only if the disk refuses them
 _TAIL_BYTES = 256
 # A profile costs as much as a brief statement, so one that runs all the time gets only so many in each write.
 _MOST_PROFILED, _BRIEF_SECONDS = 25, 0.01
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class QueueEnd(NamedTuple):
@@ -87,7 +88,7 @@ class Record(NamedTuple):
     profile: str = ""  # for its report, as `views.report.profile` packs it
 
 
-def record_of(monitor: Monitor) -> Record:
+def record_of(monitor: Monitor, findings: Sequence[Finding] = (), profile: str = "") -> Record:
     assert monitor.child is not None
     cursor, teams = monitor.child.parent, monitor.teams
     work: dict[str, float] = {}
@@ -116,6 +117,8 @@ def record_of(monitor: Monitor) -> Record:
         reason="; ".join(notes) or None,
         downgrade_reason="; ".join(reasons) or None,
         queues=[QueueEnd._make(_queue_figures(end)) for end in monitor.queues],
+        findings=findings,
+        profile=profile,
     )
 
 
@@ -155,20 +158,20 @@ class History:
             later = Counter(monitor.child for monitor in self._unwritten.copy())
             while self._unwritten:
                 with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                    while self._unwritten and file.tell() <= self.limit // 2:
+                    size = file.tell()
+                    while self._unwritten and size <= self.limit // 2:
                         monitor = self._unwritten.popleft()
                         later[monitor.child] -= 1
                         is_routine = later[monitor.child] >= _MOST_PROFILED and monitor.elapsed_seconds < _BRIEF_SECONDS
-                        file.write(self._line(record_of(monitor) if is_routine else self._describe(monitor)))
-                    is_full = file.tell() > self.limit // 2
-                if is_full:
+                        size += file.write(self._line(record_of(monitor) if is_routine else self._describe(monitor)))
+                if size > self.limit // 2:
                     os.replace(self._path, self._path + _OLDER)
 
     def _line(self, record: Record) -> bytes:
         """It starts with the newline, so that it stands apart from a line which a crash has cut short."""
         self.highest_execution_id = max(self.highest_execution_id, record.execution_id)
-        fields = {**record._asdict(), "highest": self.highest_execution_id}
-        return b"\n" + json.dumps(fields, separators=(",", ":")).encode()
+        fields = dict(zip(Record._fields, record, strict=True), highest=self.highest_execution_id)
+        return f"\n{to_json(fields)}".encode()
 
     def _write_regularly(self) -> None:
         while not self._closed.wait(_WRITE_SECONDS):

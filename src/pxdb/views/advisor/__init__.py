@@ -14,9 +14,8 @@ def findings(evidence: Evidence) -> list[Finding]:
     found = []
     for name, rule in RULES.items():
         try:
-            found += [
-                Finding(name, each.evidence, each.action, *(each.queue or (None, None))) for each in rule(evidence)
-            ]
+            for each in rule(evidence):
+                found.append(Finding(name, each.evidence, each.action, *(each.queue or (None, None))))
         except Exception:
             logging.getLogger("pxdb.advisor").exception("internal error in looking for %s; please report this", name)
     return found

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from itertools import starmap
 from typing import NamedTuple
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+from pxdb.state.history import to_json
 
 
 class Step(NamedTuple):
@@ -90,12 +90,12 @@ class Profile(NamedTuple):
 
 def pack_steps(steps: Sequence[Step]) -> str:
     """They are the same for every execution of a plan, so they are packed once, and tightly."""
-    return b64encode(zlib.compress(_encode(steps).encode())).decode()
+    return b64encode(zlib.compress(to_json(steps).encode())).decode()
 
 
 def pack(steps: str, *rest: object) -> str:
     """`rest` are the other fields of a Profile."""
-    return f"{steps} {_encode(rest)}"
+    return f"{steps} {to_json(rest)}"
 
 
 def unpack(packed: str) -> Profile:

@@ -33,21 +33,13 @@ class _Outline(NamedTuple):
 
 
 def explained(instance: InstanceState, monitor: Monitor) -> Record:
-    record = record_of(monitor)
     if monitor.optimized is None:
-        return record
+        return record_of(monitor)
     outline, workspace = _outline(monitor), monitor.workspace
+    notes = [*monitor.optimized.notes, *_adaptations(monitor)]
     activity = _processes(monitor), _shares(monitor, outline.numbers), _flows(monitor)
-    return record._replace(
-        findings=findings(Evidence(instance, monitor, outline.edges)) if monitor.ended else [],
-        profile=pack(
-            outline.steps,
-            [*monitor.optimized.notes, *_adaptations(monitor)],
-            *activity,
-            workspace.most_used,
-            workspace.spilled,
-        ),
-    )
+    profile = pack(outline.steps, notes, *activity, workspace.most_used, workspace.spilled)
+    return record_of(monitor, findings(Evidence(instance, monitor, outline.edges)) if monitor.ended else [], profile)
 
 
 def _adaptations(monitor: Monitor) -> list[str]:
