@@ -15,7 +15,8 @@ from pxdb.types import encoding_numbers as numbers
 from pxdb.types import encoding_text as text
 from pxdb.types.arrow_numbers import in_38_digits, number_type, number_values
 from pxdb.types.datatypes import DataType, Kind
-from pxdb.types.encoding import concatenate, decode, from_scalars, null_rows
+from pxdb.types.encoding import concatenate, decode, from_scalars, null_rows, null_vector
+from pxdb.types.encoding_words import tight_words
 from pxdb.types.forms import DAY, SECOND, ZONE_SLOTS, Coded, Fixed, Text, Truth
 from pxdb.types.python import to_python
 from pxdb.types.vectors import Array, Vector
@@ -100,9 +101,7 @@ def from_arrow(array: Any, type: DataType | None = None) -> Vector:
 
         return from_arrow(pc.run_end_decode(array), type)
     if array.null_count == len(array):
-        null = from_scalars([None][: len(array)], type)
-        codes = np.zeros(len(array) + isinstance(null.form, Text), null.codes.dtype)
-        return Vector(null.form, text.padded_copy(codes), null.base)
+        return null_vector(len(array), type)
     if isinstance(array, pa.DictionaryArray):
         is_text = type.is_text or type.kind is Kind.RAW
         return _from_dictionary(array, type) if is_text else from_arrow(array.dictionary_decode(), type)
@@ -110,10 +109,15 @@ def from_arrow(array: Any, type: DataType | None = None) -> Vector:
         return _from_binary(array)
     nulls = nulls_of(array)
     if pa.types.is_floating(array.type):
-        return numbers.double_vector(text.arrow_values(array, f"f{array.type.byte_width}").astype(float), nulls)
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            return numbers.double_vector(text.arrow_values(array, f"f{array.type.byte_width}").astype(float), nulls)
     if type.kind is Kind.BOOLEAN:
         codes = text.padded_copy(flags_of(array) + np.uint8(1) if nulls is None else flags_of(array) + 1 - nulls, "u1")
         return Vector(Truth(nulls is not None), codes)
+    if pa.types.is_decimal128(array.type) and array.type.precision > 18 and array.type.scale >= 0:
+        low, high = text.arrow_values(array, np.dtype((np.int64, 2))).T
+        if (low >> 63 != high).any() and (tight := tight_words(low.view("u8"), high, nulls, array.type.scale)):
+            return tight
     integers, scale, step = _integers(array, nulls)
     return numbers.tight_vector(integers, nulls, type, scale, step)
 

@@ -44,6 +44,8 @@ def in_38_digits(column: Any) -> Any:
 
     sizes = pc.abs(column)
     least, most = pc.min_max(sizes.filter(pc.sign(sizes).cast(pa.bool_()))).as_py().values()
+    if most is None:  # all are zero or NULL
+        return column.cast(pa.decimal128(numbers.MOST_DIGITS, 0))
     scale = numbers.MOST_DIGITS - 1 - max(most.adjusted() + 1, 0)  # one digit is spare, for a carry
     if scale < 0 or least.adjusted() + 1 + scale < _LEAST_KEPT_DIGITS:
         return column

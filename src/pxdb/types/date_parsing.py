@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
@@ -86,12 +87,15 @@ _REGION = re.compile(r"[A-Z][A-Z_/+-]*")
 
 
 class ParsedDatetimes:
-    """The datetimes that some texts spell. `zone` is for a TIMESTAMP WITH TIME ZONE whose text names none."""
+    """The datetimes that some texts spell, by a mask or by a function that gives each shape's layout.
 
-    def __init__(self, texts: Vector, mask: str, type: DataType, zone: str = "UTC") -> None:
+    `zone` is for a TIMESTAMP WITH TIME ZONE whose text names none.
+    """
+
+    def __init__(self, texts: Vector, mask: str | Callable[[str], Layout], type: DataType, zone: str = "UTC") -> None:
         self._mask, self._type, self._zone = mask, type, zone
         self._today = time.localtime()
-        self.fields = Fields(texts, partial(_layout, mask, type.kind), 1861)
+        self.fields = Fields(texts, partial(_layout, mask, type.kind) if isinstance(mask, str) else mask, 1861)
         self._values = {name: self.fields.get(name, self._default(name)) for name in self.fields.names & {*_RANGES}}
         for name, (low, high, code) in _RANGES.items():
             if name in self._values:
@@ -102,7 +106,7 @@ class ParsedDatetimes:
         fields = self.fields
         if failure := fields.first_failure():
             code, text = failure
-            raise error(code, f"{PROBLEMS[code]}: '{text}' with the mask '{self._mask}'")
+            raise error(code, f"{PROBLEMS[code]}: '{text}' with the mask '{self._mask}'{_iso_advice(text, self._mask)}")
         nulls = fields.nulls
         if self._type.kind is not Kind.TIMESTAMP_TZ and fields.rows == 1:
             return from_scalars([self._micros if nulls is None else None], self._type)
@@ -149,7 +153,7 @@ class ParsedDatetimes:
     def _seconds(self) -> Integers:
         if "SSSSS" in self._values:
             return self._values["SSSSS"]
-        hour = self._values["HH24"] if "HH24" in self._values else self._value("HH12") % 12 + 12 * self.fields.get("PM")
+        hour = self._value("HH24") + self._value("HH12") % 12 + 12 * self.fields.get("PM")
         if "HH12" in self._values:  # with no AM or PM, 12 is noon
             hour = hour + 12 * (self._value("HH12") == 12) * self.fields.get("NOON")
         return (hour * 60 + self._value("MI")) * 60 + self._value("SS")
@@ -164,6 +168,14 @@ class ParsedDatetimes:
             rows = np.flatnonzero(fields.array(applies))
             offsets[rows] = offsets_at(zone, micros[rows], local=True)
         return offsets
+
+
+def _iso_advice(text: str, mask: object) -> str:
+    """For an ISO date that met a mask such as the default one, DD-MON-RR."""
+    found = re.fullmatch(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?", text)
+    if not found or not str(mask).upper().startswith("DD"):
+        return ""
+    return f"; write {'TIMESTAMP' if found[1] else 'DATE'} '{text}', or give TO_DATE a mask that fits"
 
 
 def _as(dtype: type, values: Integers) -> Integers:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pxdb.types import encoding_numbers as numbers
 from pxdb.types import encoding_text as text
+from pxdb.types import encoding_words as words
 from pxdb.types.datatypes import DataType, Kind
 from pxdb.types.encoding_text import padded_copy
 from pxdb.types.forms import (
@@ -54,6 +55,11 @@ def from_scalars(values: Sequence[Scalar], type: DataType) -> Vector:
         if -numbers.MOST_DIGITS <= exponent <= 0:
             return Vector(Fixed(coefficient, coefficient, -exponent), _ONLY_VALUE, coefficient - 1)
     return numbers.exact_vector(scalars, type)
+
+
+def null_vector(rows: int, type: DataType) -> Vector:
+    null = from_scalars([None][:rows], type)
+    return Vector(null.form, padded_copy(np.zeros(rows + isinstance(null.form, Text), null.codes.dtype)), null.base)
 
 
 def to_scalars(vector: Vector, type: DataType) -> list[Scalar]:
@@ -155,8 +161,9 @@ def recode(vector: Vector, form: Form, code_bytes: int = 0) -> Vector:
     if isinstance(form, Coded):
         return _recode_coded(vector, form, code_bytes)
     if isinstance(form, Wide) and isinstance(vector.form, Fixed):
-        integers, nulls, scale = numbers.integers_of(vector)
-        return numbers.wide_vector(integers, -scale, nulls, form)
+        low, high = numbers.fixed_words(vector)
+        coefficients = np.stack((low, high.view(np.uint64)), axis=1)
+        return numbers.wide_vector(coefficients, -vector.form.scale, numbers.null_rows(vector), form)
     vector = decode(vector)
     return Vector(form, vector.codes, heap=vector.heap)
 
@@ -175,6 +182,9 @@ def _recode_fixed(vector: Vector, form: Fixed, size: int) -> Vector:
                 if old.nullable:
                     codes *= vector.codes != 0
             return Vector(form, codes, base)
+    if isinstance(old, Fixed) and form.bits > 64 and step == form.step and old.scale <= form.scale:
+        low, high = words.times_ten(*numbers.fixed_words(vector), form.scale - old.scale)
+        return numbers.words_vector(low, high, numbers.null_rows(vector), form, size)
     integers, nulls, scale = numbers.integers_of(vector)
     integers = numbers.rescaled(integers, form.scale - scale)
     integers = (
@@ -217,6 +227,8 @@ def tighten(vector: Vector, type: DataType) -> Vector:
             if nullable:
                 low = int((codes - codes.dtype.type(1)).min()) + 1  # NULL wraps around to the highest code
             return recode(vector, Fixed(vector.base + low, vector.base + high, *_units(form), nullable))
+        if type.kind is Kind.NUMBER and codes.itemsize > 8 and (tight := words.tightened(vector)) is not None:
+            return tight
     integers, nulls, scale = numbers.integers_of(vector)
     return numbers.tight_vector(integers, nulls, type, scale, form.step if isinstance(form, Fixed) else 1)
 

@@ -113,6 +113,11 @@ def bounds(integers: Array, nulls: Array | None) -> tuple[int, int]:
     return (int(present.min()), int(present.max())) if len(present) else (0, 0)
 
 
+def magnitudes(integers: Array) -> Array:
+    has_no_twin = integers.dtype != object and integers.min(initial=0) < -_INT64_MAX
+    return np.asarray(np.abs(integers.astype(object) if has_no_twin else integers))
+
+
 def times(integers: Array, factor: int) -> Array:
     if factor == 1:
         return integers
@@ -193,11 +198,12 @@ def integers_of(vector: Vector) -> tuple[Array, Array | None, int]:
 def fixed_vector(integers: Array, nulls: Array | None, form: Fixed, size: int = 0) -> Vector:
     """Integers in a form that covers them, in codes of `size` bytes or else the narrowest."""
     base = form.low - 1
-    codes = padded(len(integers), CODE_TYPES[size or code_bytes(form.high - base)])
-    if codes.dtype == UINT128:
-        words = to_words(integers)
-        codes["low"], codes["high"] = _plus(words[:, 0], words[:, 1], -base)
-    elif integers.dtype == object:
+    dtype = CODE_TYPES[size or code_bytes(form.high - base)]
+    if dtype == UINT128:
+        low, high = to_words(integers).T
+        return words_vector(low, high, nulls, form, dtype.itemsize)
+    codes = padded(len(integers), dtype)
+    if integers.dtype == object:
         codes[:] = (integers - base & _WORD).astype(np.uint64)
     else:
         # Arithmetic that wraps at the code's width gives the same codes, and is the quickest.
@@ -208,8 +214,21 @@ def fixed_vector(integers: Array, nulls: Array | None, form: Fixed, size: int = 
     return Vector(form, codes, base)
 
 
+def words_vector(low: Array, high: Array, nulls: Array | None, form: Fixed, size: int = 0) -> Vector:
+    """Like `fixed_vector`, from each integer's two words."""
+    base = form.low - 1
+    if (size := size or code_bytes(form.high - base)) < UINT128.itemsize:
+        return fixed_vector(low, nulls, form, size)
+    codes = padded(len(low), UINT128)
+    codes["low"], codes["high"] = _plus(low, high, -base)
+    if nulls is not None:
+        codes[nulls] = 0
+    return Vector(form, codes, base)
+
+
 def wide_vector(coefficients: Array, exponents: Array | int, nulls: Array | None, form: Wide) -> Vector:
-    codes, words = padded(len(coefficients), WIDE), to_words(coefficients)
+    """The coefficients are integers, or rows of two words."""
+    codes, words = padded(len(coefficients), WIDE), coefficients if coefficients.ndim > 1 else to_words(coefficients)
     codes["low"], codes["high"], codes["exponent"] = words[:, 0], words[:, 1], exponents + EXPONENT_BIAS
     if nulls is not None:
         codes[nulls] = 0

@@ -10,7 +10,7 @@ from pxdb.errors import error
 from pxdb.types.forms import Coded, Dictionary, Text
 from pxdb.types.vectors import CODE_TYPES, Array, Vector, code_bytes, padded
 
-_WORTH_ARROW = 8192  # rows
+WORTH_ARROW = 8192  # rows
 _WORTH_NUMPY = 64
 
 
@@ -109,7 +109,7 @@ def binary_parts(array: Any) -> tuple[Array, Array]:
 
 
 def take_text(vector: Vector, indexes: Array, form: Text) -> Vector:
-    if len(indexes) >= _WORTH_ARROW:
+    if len(indexes) >= WORTH_ARROW:
         import pyarrow as pa
 
         return text_vector(*binary_parts(as_binary(vector).cast(pa.large_binary()).take(arrow_indexes(indexes))), form)
@@ -133,7 +133,7 @@ def join_texts(vectors: Sequence[Vector], form: Text) -> Vector:
 
 def make_dictionary(vector: Vector) -> tuple[Dictionary, Array]:
     """The dictionary of a Text vector's values, and the code of each row, in a padded array of the narrowest width."""
-    if len(vector) < _WORTH_ARROW:
+    if len(vector) < WORTH_ARROW:
         texts = texts_of(vector)
         places = {text: place for place, text in enumerate(sorted({b"", *texts}))}
         codes = padded(len(texts), CODE_TYPES[code_bytes(len(places) - 1)])
@@ -163,7 +163,7 @@ def coded_vector(dictionary: Dictionary, codes: Array) -> Vector:
 
 def codes_in(dictionary: Dictionary, vector: Vector) -> Array:
     """The code of each row of a Text vector in a dictionary. A text that the dictionary lacks gets 0."""
-    if max(len(vector), dictionary.size) < _WORTH_ARROW:
+    if max(len(vector), dictionary.size) < WORTH_ARROW:
         places = {text: place for place, text in enumerate(dictionary.texts)}
         return np.array([places.get(text, 0) for text in texts_of(vector)], np.uint32)
 

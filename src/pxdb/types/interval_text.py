@@ -1,6 +1,7 @@
 """Intervals to and from text."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
@@ -45,12 +46,25 @@ def format_intervals(vector: Vector, type: DataType) -> Vector:
     return grid_vector(side_by_side(parts, len(size)), nulls)
 
 
+@lru_cache(1024)
+def interval_layout(kind: Kind, shape: str) -> Layout:
+    for is_iso, form in enumerate(_FORMS[kind]):
+        if found := re.fullmatch(rf" *([-+]?) *{form} *", shape):
+            layout = {"SIGN": Sum(-1 if found[1] == "-" else 1), "ISO": Sum(is_iso)}
+            for name, text in found.groupdict("").items():
+                layout[name] = Sum.of(range(*found.span(name)), 10 ** (9 - len(text)) if name == "NANOS" else 1)
+            return layout
+    return refusal(1867)
+
+
 class ParsedIntervals:
     """The intervals that some texts spell, as `1 02:03:04.5` and `1-6`, or as `P1DT2H` and `P1Y6M`."""
 
-    def __init__(self, texts: Vector, type: DataType) -> None:
+    def __init__(
+        self, texts: Vector, type: DataType, layout_of: Callable[[Kind, str], Layout] = interval_layout
+    ) -> None:
         self._type = type
-        self.fields = fields = Fields(texts, partial(_layout, type.kind), 1867)
+        self.fields = fields = Fields(texts, partial(layout_of, type.kind), 1867)
         value = {name: fields.get(name) for name in ("YEAR", "DAY", *_LIMITS)}
         for name, (limit, code) in _LIMITS.items():
             fields.check((value[name] > limit) & (fields.get("ISO") == 0), code)
@@ -69,14 +83,3 @@ class ParsedIntervals:
             problem = "is too long" if code == 1873 else f"is invalid; write it as {form}"
             raise error(code, f"the interval '{text}' {problem}")
         return numbers.tight_vector(self.fields.array(self._values), self.fields.nulls, self._type)
-
-
-@lru_cache(1024)
-def _layout(kind: Kind, shape: str) -> Layout:
-    for is_iso, form in enumerate(_FORMS[kind]):
-        if found := re.fullmatch(rf" *([-+]?) *{form} *", shape):
-            layout = {"SIGN": Sum(-1 if found[1] == "-" else 1), "ISO": Sum(is_iso)}
-            for name, text in found.groupdict("").items():
-                layout[name] = Sum.of(range(*found.span(name)), 10 ** (9 - len(text)) if name == "NANOS" else 1)
-            return layout
-    return refusal(1867)

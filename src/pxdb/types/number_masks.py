@@ -83,7 +83,7 @@ class NumberMask:
 
     def grid(self, integers: Array, scale: int) -> Array:
         """The texts of the numbers `integer / 10**scale`."""
-        magnitudes, is_negative = _magnitudes(integers), integers < 0
+        magnitudes, is_negative = numbers.magnitudes(integers), integers < 0
         if self.special.startswith("TM"):
             return _minimal(magnitudes, is_negative, scale, self.special == "TME", self.style.separators[0])
         if self.special:
@@ -197,12 +197,6 @@ def _is_consistent(found: re.Match[str], mask: str) -> bool:
         return False
     has_digits = bool(found["whole"] or found["fraction"])
     return has_digits and currencies <= 1 and not is_mixed and not (found["lead"] and found["trail"])
-
-
-def _magnitudes(integers: Array) -> Array:
-    is_least = integers.dtype != object and integers.min(initial=0) == np.iinfo(np.int64).min
-    magnitudes: Array = np.abs(integers.astype(object) if is_least else integers)
-    return magnitudes
 
 
 def _normalized(magnitudes: Array, scale: Array | int, places: int) -> tuple[Array, Array]:

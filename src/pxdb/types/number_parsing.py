@@ -7,6 +7,7 @@ import numpy as np
 
 from pxdb.errors import error
 from pxdb.types import encoding_numbers as numbers
+from pxdb.types.encoding_text import WORTH_ARROW, arrow_indexes, arrow_values, as_binary, from_texts
 from pxdb.types.exact_numbers import MOST_MAGNITUDE, digit_counts, number_vector
 from pxdb.types.number_masks import NumberMask, shortest_scientific
 from pxdb.types.text_grids import chosen, grid_vector, side_by_side
@@ -24,6 +25,7 @@ _SIGNS = {
 }
 _WORDS = {"NAN": 1, "INF": 2, "+INF": 2, "INFINITY": 2, "+INFINITY": 2, "-INF": 3, "-INFINITY": 3}
 _WORD_VALUES = np.array([0, np.nan, np.inf, -np.inf])
+_EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _WORD_TEXTS = (b"", b"Nan", b"Inf", b"-Inf", b"0")
 
 
@@ -60,12 +62,15 @@ class ParsedNumbers:
 
 def nearest_floats(coefficients: Array, exponents: Array) -> Array:
     """The nearest double to each `coefficient * 10**exponent`."""
-    if np.abs(coefficients).max(initial=0) < 1 << 53 and np.abs(exponents).max(initial=0) <= 22:
+    if numbers.magnitudes(coefficients).max(initial=0) < 1 << 53 and np.abs(exponents).max(initial=0) <= 22:
         # Both operands are exact, so there is only one rounding.
-        scaled: Array = (
-            coefficients.astype(float) * 10.0 ** np.maximum(exponents, 0) / 10.0 ** np.maximum(-exponents, 0)
-        )
-        return scaled
+        exact, powers = coefficients.astype(float), _EXACT_POWERS[np.abs(exponents)]
+        return np.where(exponents < 0, exact / powers, exact * powers)
+    if len(coefficients) >= WORTH_ARROW and coefficients.dtype != object:
+        import pyarrow.compute as pc
+
+        parts = (arrow_indexes(each).cast("string").view("binary") for each in (coefficients, exponents))
+        return arrow_values(pc.binary_join_element_wise(*parts, as_binary(from_texts([b"e"]))[0]).cast("f8"), float)
     texts = np.strings.add(np.strings.add(coefficients.astype(np.bytes_), b"e"), exponents.astype(np.bytes_))
     with np.errstate(over="ignore"):
         return texts.astype(float)

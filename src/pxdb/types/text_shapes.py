@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pxdb.running import check_stop
 from pxdb.types.encoding_numbers import integer_array
 from pxdb.types.encoding_text import make_dictionary, texts_of, used_heap
 from pxdb.types.vectors import Array, Vector
@@ -39,8 +40,7 @@ class Sum(NamedTuple):
 
 Layout: TypeAlias = Mapping[str, Sum]
 
-
-_NULL = {"NULL": Sum(1)}
+NULL_LAYOUT: Layout = {"NULL": Sum(1)}
 
 
 def refusal(code: int) -> Layout:
@@ -62,7 +62,7 @@ class Fields:
         self._shape_of_row: Array | int
         distinct, self._shape_of_row = ([self._text], 0) if self._text is not None else shapes(vector)
         self._layouts = [
-            layout_of(shape_of(shape)) if 0 < len(shape) <= MAX_LENGTH else refusal(too_long) if shape else _NULL
+            refusal(too_long) if len(shape) > MAX_LENGTH else layout_of(shape_of(shape)) if shape else NULL_LAYOUT
             for shape in distinct
         ]
         self.names = {name for layout in self._layouts for name in layout}
@@ -78,6 +78,7 @@ class Fields:
         sums = [layout.get(name, Sum(default)) for layout in self._layouts]
         if self._text is not None:
             return sums[0].constant + sum((self._text[place] - 48) * weight for place, weight in sums[0].terms)
+        check_stop()
         most = max(abs(each.constant) + 15 * sum(abs(weight) for _, weight in each.terms) for each in sums)
         dtype = object if most >> 63 else np.int64 if most >> 31 else np.int32
         total = self._per_row([each.constant for each in sums])

@@ -9,17 +9,21 @@ from pxdb.errors import Error, error
 from pxdb.storage.external.batches import BadValues
 from pxdb.storage.external.limits import check_not_null, within_limits
 from pxdb.storage.external.text_dates import read_intervals, read_moments
-from pxdb.storage.external.text_numbers import nearest_doubles, read_doubles, read_numbers
+from pxdb.storage.external.text_numbers import read_doubles, read_numbers
 from pxdb.storage.relation import Field
 from pxdb.types import datatypes
 from pxdb.types import encoding_numbers as numbers
 from pxdb.types import encoding_text as text
 from pxdb.types.datatypes import DataType, Kind
-from pxdb.types.encoding import decode, from_scalars, take
-from pxdb.types.forms import SECOND, ZONE_SLOTS, Coded, Fixed, Text
+from pxdb.types.date_parsing import ParsedDatetimes
+from pxdb.types.encoding import decode, from_scalars, null_vector
+from pxdb.types.forms import SECOND, Coded, Fixed, Text
+from pxdb.types.number_parsing import nearest_floats
 from pxdb.types.python import to_python
+from pxdb.types.text_grids import offsets_for
 from pxdb.types.text_shapes import MAX_LENGTH
 from pxdb.types.vectors import Vector
+from pxdb.types.zones import local_times, zoned_vector
 
 _SHOWN = 60  # characters of a bad value
 
@@ -80,10 +84,6 @@ def convert(vector: Vector, source: DataType, field: Field, reading: Reading, nu
     return result
 
 
-def null_vector(rows: int, type: DataType) -> Vector:
-    return take(from_scalars([None], type), np.zeros(rows, np.intp))
-
-
 def without_texts(vector: Vector, null_texts: Sequence[str]) -> Vector:
     """Text with some values made NULL."""
     if not null_texts:
@@ -92,8 +92,7 @@ def without_texts(vector: Vector, null_texts: Sequence[str]) -> Vector:
     if not (is_null := text.codes_in(markers, vector) != 0).any():
         return vector
     lengths = np.diff(vector.codes)
-    offsets = np.concatenate(([0], np.cumsum(lengths * ~is_null, dtype=np.int64)))
-    return text.text_vector(offsets, text.used_heap(vector)[np.repeat(~is_null, lengths)])
+    return text.text_vector(offsets_for(lengths * ~is_null), text.used_heap(vector)[np.repeat(~is_null, lengths)])
 
 
 def read_text(vector: Vector, reading: Reading) -> Vector:
@@ -105,8 +104,10 @@ def read_text(vector: Vector, reading: Reading) -> Vector:
         raise BadValues(
             is_long, 1722 if type.is_numeric else 1861, f"is too long to be a {type.kind.value}", is_misspelt=True
         )
-    if type.is_numeric:
-        return (read_numbers if type.kind is Kind.NUMBER else read_doubles)(vector, style, is_guess=is_guess)
+    if type.kind is Kind.NUMBER:
+        return read_numbers(vector, style, is_guess=is_guess, places=type.scale)
+    if type.kind is Kind.BINARY_DOUBLE:
+        return read_doubles(vector, style, is_guess=is_guess)
     if type.is_datetime and mask:
         return _by_mask(vector, mask, type)
     if type.is_datetime:
@@ -116,7 +117,7 @@ def read_text(vector: Vector, reading: Reading) -> Vector:
             raise BadValues(has_fraction, 1861, "has a fraction of a second", is_misspelt=True)
         return moments
     if type.kind in (Kind.INTERVAL_DS, Kind.INTERVAL_YM):
-        return read_intervals(vector, in_months=type.kind is Kind.INTERVAL_YM)
+        return read_intervals(vector, type)
     if type.kind is Kind.RAW:
         return _from_hex(vector)
     if (is_present := np.diff(vector.codes) > 0).any():
@@ -125,8 +126,6 @@ def read_text(vector: Vector, reading: Reading) -> Vector:
 
 
 def _by_mask(vector: Vector, mask: str, type: DataType) -> Vector:
-    from pxdb.types.date_parsing import ParsedDatetimes
-
     parsed = ParsedDatetimes(vector, mask, type)
     if (is_bad := parsed.fields.failed) is not None:
         raise BadValues(is_bad, 1861, f"does not match the format '{mask}'")
@@ -149,7 +148,7 @@ def _check_utf8(vector: Vector) -> None:
 def _from_hex(vector: Vector) -> Vector:
     heap, offsets = text.used_heap(vector), vector.codes - vector.codes[0]
     is_digit = np.isin(heap, np.frombuffer(b"0123456789abcdefABCDEF", np.uint8))
-    strays = np.diff(np.concatenate(([0], np.cumsum(~is_digit)))[offsets])
+    strays = np.diff(offsets_for(~is_digit)[offsets])
     if (is_bad := (strays > 0) | (np.diff(offsets) % 2 == 1)).any():
         raise BadValues(is_bad, 1465, "is not pairs of hexadecimal digits")
     return text.text_vector(offsets // 2, np.frombuffer(bytes.fromhex(heap.tobytes().decode()), np.uint8))
@@ -165,20 +164,16 @@ def _cast(vector: Vector, source: DataType, target: DataType) -> Vector:
         return decode(as_text(vector, source))
     if source.kind is Kind.BINARY_DOUBLE and target.kind is Kind.NUMBER:
         # Each double becomes the shortest decimal that stands for it.
-        return read_numbers(_cast(vector, source, datatypes.VARCHAR2), ".")
+        return read_numbers(_cast(vector, source, datatypes.VARCHAR2), ".", places=target.scale)
     if source.kind is Kind.NUMBER and target.kind is Kind.BINARY_DOUBLE:
         integers, nulls, scale = numbers.integers_of(vector)
-        return numbers.double_vector(nearest_doubles(integers, np.full(len(integers), -scale)), nulls)
+        return numbers.double_vector(nearest_floats(integers, np.full(len(integers), -scale)), nulls)
     if (source.kind is Kind.TIMESTAMP_TZ) == (target.kind is Kind.TIMESTAMP_TZ):
         return vector
-    assert isinstance(vector.form, Fixed)
-    integers, nulls, _ = numbers.integers_of(vector)
+    local, offsets, nulls = local_times(vector, source)
     if target.kind is Kind.TIMESTAMP_TZ:
-        return numbers.tight_vector(
-            numbers.times(integers, vector.form.step * ZONE_SLOTS) + ZONE_SLOTS // 2, nulls, target
-        )
-    local = integers // ZONE_SLOTS + (integers % ZONE_SLOTS - ZONE_SLOTS // 2) * 60 * SECOND
-    return numbers.tight_vector(local, nulls, target)
+        return zoned_vector(local, offsets, nulls)
+    return numbers.tight_vector(local if nulls is None else local * ~nulls, nulls, target)
 
 
 def shown(vector: Vector, type: DataType, row: int) -> str:

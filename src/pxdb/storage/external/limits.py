@@ -7,9 +7,11 @@ from pxdb.types import encoding_numbers as numbers
 from pxdb.types.datatypes import DataType, Kind
 from pxdb.types.encoding import null_rows
 from pxdb.types.encoding_text import text_vector, used_heap
+from pxdb.types.exact_numbers import shifted
 from pxdb.types.forms import SECOND, ZONE_SLOTS, Fixed, Text
 from pxdb.types.python import LAST_MOMENT
-from pxdb.types.vectors import Array, Vector
+from pxdb.types.text_grids import offsets_for
+from pxdb.types.vectors import Vector
 
 _FIRST_MOMENT = int(np.datetime64("-4711-01-01", "us").astype(np.int64))
 
@@ -33,20 +35,11 @@ def _fit_number(vector: Vector, type: DataType) -> Vector:
         if -limit < declared.low and declared.high < limit:
             return vector
     integers, nulls, scale = numbers.integers_of(vector)
-    if scale > places:
-        tenths = numbers.rescaled(np.abs(_roomy(integers)), places + 1 - scale)
-        sizes = tenths // 10 + (tenths % 10 >= 5)
-        integers = np.where(integers < 0, -sizes, sizes)
-    else:
-        integers = numbers.rescaled(integers, places - scale)
-    if (is_bad := (integers >= limit) | (integers <= -limit)).any():
+    sizes = shifted(numbers.magnitudes(integers), places - scale)
+    integers = np.where(integers < 0, -sizes, sizes)
+    if (is_bad := sizes >= limit).any():
         raise BadValues(is_bad, 1438, f"is too large for {type}; widen the column")
     return numbers.tight_vector(numbers.times(integers, 10 ** max(-places, 0)), nulls, type, max(places, 0))
-
-
-def _roomy(integers: Array) -> Array:
-    """The lowest int64 has no positive twin."""
-    return integers.astype(object) if integers.min(initial=0) == -1 << 63 else integers
 
 
 def _fit_moment(vector: Vector, type: DataType) -> Vector:
@@ -67,19 +60,19 @@ def _fit_moment(vector: Vector, type: DataType) -> Vector:
 
 
 def _fit_text(vector: Vector, type: DataType) -> Vector:
-    if type.length is None:
+    if type.length is None or (type.kind is not Kind.CHAR and np.diff(vector.codes).max(initial=0) <= type.length):
         return vector
     assert isinstance(vector.form, Text)
     sizes = lengths = np.diff(vector.codes).astype(np.int64)
     if type.length_in_chars and not vector.form.ascii:
-        continuations = np.concatenate(([0], np.cumsum(used_heap(vector) >> 6 == 2)))
+        continuations = offsets_for(used_heap(vector) >> 6 == 2)
         lengths = sizes - np.diff(continuations[vector.codes - vector.codes[0]])
     if (is_bad := lengths > type.length).any():
         unit = "characters" if type.length_in_chars else "bytes"
         raise BadValues(is_bad, 12899, f"has {lengths[is_bad][0]} {unit}, too many for {type}; widen the column")
     if type.kind is not Kind.CHAR or not (gaps := (type.length - lengths) * (sizes > 0)).any():
         return vector
-    offsets = np.concatenate(([0], np.cumsum(sizes + gaps)))
+    offsets = offsets_for(sizes + gaps)
     is_text = np.repeat(np.tile((True, False), len(sizes)), np.stack((sizes, gaps), axis=1).ravel())
     heap = np.full(len(is_text), ord(" "), np.uint8)
     heap[is_text] = used_heap(vector)

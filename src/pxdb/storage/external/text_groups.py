@@ -1,7 +1,4 @@
-"""Grouping equal texts, so that work is done once for each distinct value or each way of writing one."""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Grouping equal texts, so that work is done once for each distinct value."""
 
 import numpy as np
 
@@ -10,8 +7,7 @@ from pxdb.jit.values import I32, I64, Value
 from pxdb.types.encoding import take
 from pxdb.types.encoding_text import coded_vector, look_up, make_dictionary
 from pxdb.types.forms import Text
-from pxdb.types.text_shapes import shapes
-from pxdb.types.vectors import Array, Vector, address_of
+from pxdb.types.vectors import Vector, address_of
 
 _MOST_DISTINCT = 8000
 _MIXER = 0x9E37_79B9_7F4A_7C15
@@ -79,33 +75,3 @@ def coded_if_repetitive(vector: Vector) -> Vector:
         return vector
     dictionary, ranks = make_dictionary(take(vector, firsts[:count]))
     return coded_vector(dictionary, look_up(ranks, groups))
-
-
-class Shape(NamedTuple):
-    """Rows whose texts differ only in their digits. One regular expression match tells where the parts of all lie."""
-
-    pattern: str  # the text, with 0 for each digit
-    rows: Array
-    starts: Array
-    heap: Array
-
-    def digits(self, start: int, stop: int) -> Array:
-        """The integer that the digits between two places in the pattern make, for each row."""
-        places = [len(self.pattern[:at].encode()) for at in range(start, stop) if self.pattern[at] == "0"]
-        total = np.zeros(len(self.rows), np.int64 if len(places) <= 18 else object)
-        for place in places:
-            total *= 10
-            total += self.heap[place:].take(self.starts) & 15
-        return total
-
-
-def shapes_of(vector: Vector) -> Iterator[Shape]:
-    """The shapes of a Text vector's values. Texts that are empty or all spaces are left out."""
-    patterns, groups = shapes(vector)
-    groups = np.broadcast_to(groups, len(vector))
-    order = np.argsort(groups.astype(np.min_scalar_type(len(patterns))), kind="stable")
-    sizes = np.bincount(groups, minlength=len(patterns))
-    for pattern, stop, size in zip(patterns, np.cumsum(sizes).tolist(), sizes.tolist(), strict=True):
-        if (shape := pattern.decode(errors="replace")).strip():
-            rows = order[stop - size : stop]
-            yield Shape(shape, rows, vector.codes[rows].astype(np.intp), vector.heap)

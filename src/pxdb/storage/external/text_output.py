@@ -11,8 +11,11 @@ from pxdb.types import encoding_text as text
 from pxdb.types.arrow import array_from, from_arrow, to_arrow
 from pxdb.types.datatypes import VARCHAR2, DataType, Kind
 from pxdb.types.encoding import from_scalars, take, to_scalars
-from pxdb.types.forms import DAY, SECOND, ZONE_SLOTS, Fixed
+from pxdb.types.forms import DAY, Fixed
 from pxdb.types.vectors import Array, Vector
+from pxdb.types.zones import local_times
+
+_MOST_PLAIN_PLACES = 6  # with more, Arrow writes small decimals with an exponent
 
 
 def as_text(vector: Vector, type: DataType) -> Vector:
@@ -27,27 +30,34 @@ def as_text(vector: Vector, type: DataType) -> Vector:
     if type.kind is Kind.RAW:
         plain = from_arrow(to_arrow(vector, type))
         return text.text_vector(plain.codes * np.int64(2), np.frombuffer(plain.heap.data.hex().upper().encode(), "u1"))
-    if type.kind is Kind.NUMBER and not (isinstance(vector.form, Fixed) and vector.form.scale <= 6):
-        # Arrow would write the smallest of these with an exponent.
-        values: list[Any] = to_scalars(vector, type)
-        return from_scalars([None if value is None else f"{numbers.EXACT.plus(value):f}" for value in values], VARCHAR2)
-    if type.is_datetime or type.kind in (Kind.INTERVAL_DS, Kind.INTERVAL_YM):
+    if type.is_datetime:
+        return from_arrow(_moments(*local_times(vector, type), type), VARCHAR2)
+    if type.kind in (Kind.INTERVAL_DS, Kind.INTERVAL_YM):
         assert isinstance(vector.form, Fixed)
         integers, nulls, _ = numbers.integers_of(vector)
-        write = _moments if type.is_datetime else _intervals
-        return from_arrow(write(numbers.times(integers, vector.form.step), nulls, type), VARCHAR2)
+        return from_arrow(_intervals(numbers.times(integers, vector.form.step), nulls, type), VARCHAR2)
     array = to_arrow(vector, DataType(type.kind))  # a declared scale would add zeros
-    strings = array.cast(pa.string())
-    if pa.types.is_decimal(array.type) and array.type.scale:
-        strings = pc.ascii_rtrim(pc.ascii_rtrim(strings, "0"), ".")
-    return from_arrow(strings, VARCHAR2)
+    if type.kind is Kind.NUMBER and array.type == pa.float64():  # no decimal type holds them all
+        values: list[Any] = to_scalars(vector, type)
+        return from_scalars([None if value is None else f"{numbers.EXACT.plus(value):f}" for value in values], VARCHAR2)
+    has_point = pa.types.is_decimal(array.type) and array.type.scale
+    return from_arrow(_decimals(array) if has_point else array.cast(pa.string()), VARCHAR2)
+
+
+def _decimals(array: Any) -> Any:
+    if (scale := array.type.scale) <= _MOST_PLAIN_PLACES:
+        strings = array.cast(pa.string())
+    else:
+        kind = pa.decimal128 if pa.types.is_decimal128(array.type) else pa.decimal256
+        integers = array.view(kind(array.type.precision, 0)).cast(pa.string())
+        sizes = pc.ascii_lpad(pc.ascii_ltrim(integers, "-"), scale + 1, "0")
+        strings = joined(pc.ascii_rtrim(integers, "0123456789"), pc.binary_replace_slice(sizes, -scale, -scale, "."))
+    return pc.ascii_rtrim(pc.ascii_rtrim(strings, "0"), ".")
 
 
 def constant(value: str) -> Any:
     """`pa.scalar` would import pandas."""
-    return array_from(pa.string(), None, np.array([0, len(value.encode())], "i4"), np.frombuffer(value.encode(), "u1"))[
-        0
-    ]
+    return text.as_binary(text.from_texts([value.encode()])).view(pa.string())[0]
 
 
 def joined(*parts: Any) -> Any:
@@ -68,15 +78,13 @@ def _clock(type: Any, microseconds: Array, nulls: Array | None) -> Any:
     return pc.replace_substring(strings, ".000000", "")
 
 
-def _moments(scalars: Array, nulls: Array | None, type: DataType) -> Any:
-    if type.kind is Kind.TIMESTAMP_TZ:
-        minutes = scalars % ZONE_SLOTS - ZONE_SLOTS // 2
-        local = _clock(pa.timestamp("us"), scalars // ZONE_SLOTS + minutes * 60 * SECOND, nulls)
-        sizes = np.abs(minutes)
-        return joined(local, _signs(minutes), _digits(sizes // 60, None, 2), ":", _digits(sizes % 60, None, 2))
-    if type.kind is Kind.DATE and not (scalars % DAY).any():
-        return array_from(pa.date32(), nulls, (scalars // DAY).astype(np.int32)).cast(pa.string())
-    return _clock(pa.timestamp("us"), scalars, nulls)
+def _moments(local: Array, minutes: Array, nulls: Array | None, type: DataType) -> Any:
+    if type.kind is Kind.DATE and not (local % DAY).any():
+        return array_from(pa.date32(), nulls, (local // DAY).astype(np.int32)).cast(pa.string())
+    clock, sizes = _clock(pa.timestamp("us"), local, nulls), np.abs(minutes)
+    if type.kind is not Kind.TIMESTAMP_TZ:
+        return clock
+    return joined(clock, _signs(minutes), _digits(sizes // 60, None, 2), ":", _digits(sizes % 60, None, 2))
 
 
 def _intervals(scalars: Array, nulls: Array | None, type: DataType) -> Any:
