@@ -30,6 +30,13 @@ def rac(db, workers):
 
 
 @pytest.fixture
+def parking(monkeypatch):
+    """Has every query park after a few rows."""
+    monkeypatch.setattr("pxdb.cluster.coordinator.PARKS_FROM_VALUES", 0)
+    monkeypatch.setattr("pxdb.engine.stream.RESULT_BYTES", 30_000)
+
+
+@pytest.fixture
 def client(workers):
     with Client(workers, set_as_default=False) as opened:
         yield opened

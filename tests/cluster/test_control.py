@@ -2,6 +2,7 @@
 
 import threading
 
+import pyarrow as pa
 import pytest
 from cluster.support import ENDLESS, used
 from support import rows, run, wait_for
@@ -235,3 +236,30 @@ def test_tables_that_are_sorted_on_the_key_are_joined_by_its_ranges(rac, monkeyp
     assert "PX BLOCK ITERATOR (KEY RANGE)" in plan(rac) and used(rac) == {1, 2, 3}
     run(rac, "insert into lines values (8, 1)")  # out of order
     assert rows(rac, serial) == rows(rac, spread)
+
+
+@pytest.mark.parametrize("ending", ["", "order by -id desc", "where id > 30000 and dim > 0"])
+@pytest.mark.parametrize("degree", [3, 7])
+def test_a_large_result_is_fetched_as_it_is_made(rac, db, parking, degree, ending):
+    expected = rows(rac, f"select /*+ no_parallel */ id, note from facts {ending}")
+    query = f"select /*+ parallel({degree}) */ id, note from facts {ending}"
+    before = rac.session.statistics["PX remote bytes sent"]
+    cursor = run(rac, query)
+    assert cursor.fetchmany(10) == expected[:10]
+    assert rac.session.statistics["PX remote bytes sent"] == before  # the guests have yet to report
+    assert rows(rac, "select count(*) from gv$px_process where status = 'IN USE'") == [(0,)]
+    assert list(cursor) == expected[10:]
+    assert pa.table(run(rac, query)).column(0).to_pylist() == [number for number, _ in expected]
+    received = "select num_rows from v$pq_tqstat where process = 'QC' and server_type = 'Consumer'"
+    assert used(rac) == {1, 2, 3} and rows(rac, received) == [(len(expected),)]
+
+
+def test_closing_a_cursor_ends_its_work_on_every_instance(rac, client, parking):
+    def agents():
+        return sum(thread.name == "pxdb agent" for thread in threading.enumerate())
+
+    cursor = run(rac, "select /*+ parallel(3) */ * from facts")
+    assert list(client.run(agents).values()) == [1, 1]
+    cursor.close()
+    wait_for(lambda: not any(client.run(agents).values()))
+    assert not rac.session.instance.cluster.jobs

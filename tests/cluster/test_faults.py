@@ -115,6 +115,15 @@ def test_a_query_fails_when_its_whole_group_has_died(rac, db):
         wait_for(lambda: instances(other) == [1, 3, 4])
 
 
+def test_a_query_fails_if_a_worker_dies_after_rows_were_fetched(rac, parking):
+    pid, cursor = process_of(rac, 3), run(rac, "select /*+ parallel(3) */ * from facts")
+    assert cursor.fetchone() == (0, 0, "note 0")
+    os.kill(pid, signal.SIGKILL)
+    with pytest.raises(pxdb.OperationalError, match=r"ORA-12805.*instance 3, after rows were returned"):
+        cursor.fetchall()
+    wait_for(lambda: instances(rac) == [1, 2, 4])
+
+
 def test_another_release_is_refused(db, workers, monkeypatch):
     monkeypatch.setattr(pxdb, "__version__", "0.0.1")
     with pytest.raises(pxdb.OperationalError, match=r"ORA-29702.* is refused: it runs pxdb .*coordinator runs 0\.0\.1"):

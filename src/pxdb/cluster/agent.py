@@ -5,13 +5,14 @@ from __future__ import annotations
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import count, zip_longest
 from time import perf_counter
 from typing import Any, cast
 
 from pxdb import running
 from pxdb.cluster.job import Job, Unavailable
 from pxdb.cluster.mirror import Files, described
-from pxdb.cluster.part import Assignment, Order, RemotePipeline, Report, relations_of, run_part, stretch_of
+from pxdb.cluster.part import Assignment, Order, Output, RemotePipeline, Report, relations_of, stretch_of
 from pxdb.cluster.span import Span, landed
 from pxdb.operators.context import Execution
 from pxdb.operators.run import Run
@@ -85,7 +86,7 @@ class Agent(SessionState):
         gather, cache = self._copies[plan]
         tables = (self._copies[token] for token in order.tables)
         contents = [each.contents(job.control) if isinstance(each, Files) else each for each in tables]
-        span = Span(job, gather, self.waits)
+        span = Span(job, gather, self.waits, order.result_bytes is not None)
         part = order.assignment and self._start_part(order.assignment, span)
         execution = Execution(
             self,
@@ -98,6 +99,7 @@ class Agent(SessionState):
             instance.pool.message_bytes,
             instance.settings["db_cache_size"],
             writer=part,
+            result_bytes=order.result_bytes,
         )
         self._monitor.pipelines = execution.pipelines
         team = self._admit(gather.tree, job.degrees[number], gather.server_sets)
@@ -108,9 +110,19 @@ class Agent(SessionState):
             filters = {filter_id: landed(each, job.workspace) for filter_id, each in order.filters.items()}
             run = replace(Run.of(execution), span=span, filters=filters, keeps_order=order.keeps_order)
             run = run.on_servers(team, 0, gather.tree)
-            report.forms, held = run_part(run, span, gather, [gather.columns[place] for place in order.columns])
-        chunks, held = [(each.place, each.chunk) for each in held], []
-        job.deliver_chunks(HOME, "result", chunks, self.waits)
+            output = Output(run, span, gather, [gather.columns[place] for place in order.columns])
+            news, chunks = output.advance(team)
+        for turn in count():
+            job.deliver_chunks(HOME, ("result", number, turn), chunks, self.waits)
+            job.send(HOME, "told", ("result", number, turn), news, may_wait=not news.has_more)
+            if not news.has_more:
+                break
+            execution.result_bytes = job.hear([HOME], ("more", turn), self.waits)[HOME]
+            resumed = self._admit(gather.tree, team.degree, 1)
+            with resumed as servers:
+                news, chunks = output.advance(servers)
+            shares = zip_longest(team.cpu_seconds, resumed.cpu_seconds, fillvalue=0.0)
+            team.cpu_seconds = [first + more for first, more in shares]
 
         zero, places = self._monitor.started, {node: place for place, node in enumerate(on_servers(gather))}
         report.pipelines = [
@@ -125,8 +137,7 @@ class Agent(SessionState):
             )
             for each in execution.pipelines
         ]
-        report.granule_digest, report.queues = span.granule_digest.intdigest(), execution.queue_statistics
-        report.servers = self._servers(team)
+        report.queues, report.servers = execution.queue_statistics, self._servers(team)
         for server in team.servers:
             for end in execution.queue_statistics:
                 if end.process == server.name:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import partial, reduce
-from operator import attrgetter, itemgetter
+from functools import partial
+from operator import attrgetter
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,14 +15,15 @@ from pxdb.cluster import exchange
 from pxdb.cluster.job import Unavailable
 from pxdb.cluster.lead import Attempts, Lead, deal
 from pxdb.cluster.mirror import is_mirrored
-from pxdb.cluster.part import Order, Report, relations_of, run_part
+from pxdb.cluster.part import Order, Output, Report, relations_of
+from pxdb.cluster.results import Inflow, Sliced, next_result
 from pxdb.cluster.span import Span, portable
 from pxdb.cluster.writing import Writing, account
 from pxdb.errors import error
-from pxdb.operators.context import PipelineRun
+from pxdb.operators.context import PipelineRun, Servers
 from pxdb.operators.dispatch import open_plan
 from pxdb.operators.exchange import name_hot_keys, queue_end
-from pxdb.operators.output import Place, collect
+from pxdb.operators.output import collect
 from pxdb.operators.result import Chunk, Result
 from pxdb.operators.run import Run
 from pxdb.planner.expressions import Column
@@ -30,20 +32,22 @@ from pxdb.planner.plan import Exchange, Gather, Scan
 from pxdb.planner.plan_writes import Write
 from pxdb.px.pool import BY_SHORTAGE
 from pxdb.px.process import Process
+from pxdb.px.server import Team
 from pxdb.runtime.table_queue import HOME, process_label
 from pxdb.state.instance import Member
 from pxdb.state.session import SessionState
 from pxdb.storage.recipes import Part
 from pxdb.storage.relation import Contents, Relation
-from pxdb.types.encoding import recode
-from pxdb.types.forms import Form, common_form
+from pxdb.types.forms import Form
 
 if TYPE_CHECKING:
     from pxdb.cluster.members import Cluster
 
+PARKS_FROM_VALUES = 1_000_000  # a result that is expected to be smaller is gathered whole
+
 
 def run_tree(cluster: Cluster, session: SessionState, run: Run, gather: Gather, columns: list[Column]) -> Result | None:
-    """None if the tree is left to this instance. No row has reached the user yet, so it can always be run again."""
+    """None if the tree is left to this instance. Until its first rows are returned, it can always be run again."""
     relations = {relation: run.execution.contents(relation) for relation in relations_of(gather)}
     if not all(map(is_mirrored, relations.values())):
         return None
@@ -80,55 +84,68 @@ class _Tree:
         queues, pipelines = len(execution.queue_statistics), len(execution.pipelines)
         try:
             with Writing(writer) if isinstance(self.gather.child, Write) else nullcontext() as writing:
-                return self._run(replace(self.run, filters=dict(self.run.filters), hybrids={}), members, writing)
+                run = replace(self.run, filters=dict(self.run.filters), hybrids={})
+                return next_result(self._parts(run, members, writing), execution)
         except Unavailable:
             del execution.queue_statistics[queues:], execution.pipelines[pipelines:]
             self.team.remote_degree = 0  # those servers did none of the work that counts
             raise
 
-    def _run(self, run: Run, members: list[Member], writing: Writing | None) -> Result:
+    def _parts(
+        self, run: Run, members: list[Member], writing: Writing | None
+    ) -> Iterator[tuple[tuple[Form, ...], list[Chunk], bool]]:
+        """For `next_result`. The job lasts until the last part is taken, or this is dropped."""
         session, gather, execution = self.session, self.gather, run.execution
+        is_large = gather is run.parking and not writing and gather.rows * len(self.columns) >= PARKS_FROM_VALUES
+        result_bytes = execution.result_bytes if is_large else None
         degrees = deal(gather.degree, members, self.attempts.most_servers)
-        self.team = team = execution.admit(replace(gather, degree=degrees.get(HOME, 0)))
-        with team as servers, self.cluster.new_job(execution.control, run.workspace) as job:
-            self.check_enough(sum(degrees.values()))
-            record = PipelineRun(execution.coordinator, [gather], rows := [0], perf_counter())
-            execution.pipelines.append(record)
-            degrees[HOME] = self.team.degree if servers else 0
-            job.degrees = {instance: degrees[instance] for instance in sorted(degrees) if degrees[instance]}
-            self.team.requested_degree, self.team.requested_servers = gather.degree, gather.degree * gather.server_sets
-            self.team.remote_degree = sum(degrees.values()) - degrees[HOME]
-            self._start_guests(job, writing)
+        with self.cluster.new_job(execution.control, run.workspace) as job:
+            with self._admit(job, dict(degrees)) as servers:
+                self.check_enough(sum(degrees.values()))
+                record = PipelineRun(execution.coordinator, [gather], [0], perf_counter())
+                execution.pipelines.append(record)
+                self._start_guests(job, writing, result_bytes)
+                span = Span(job, gather, session.waits, result_bytes is not None)
+                if servers:
+                    own = replace(execution, writer=writing.start_here(span)) if writing else execution
+                    here = replace(run, execution=own, span=span).on_servers(servers, 0, gather.tree)
+                    output = Output(here, span, gather, self.columns)
+                else:
+                    _feed(span, replace(run, tree=gather.tree), gather)
+                inflow = Inflow(job, execution, output.advance(servers) if servers else None)
+                record.output_rows = inflow.rows
+            with _without_retry() if inflow.has_parked else nullcontext():
+                for chunks in inflow.slices(lambda: self._resume(output)) if inflow.has_parked else ():
+                    yield inflow.forms, chunks, True
+                reports: dict[int, Report] = job.hear(job.others, "outcome", session.waits)
 
-            span, parts = Span(job, gather, session.waits), {}
-            if servers:
-                own = replace(execution, writer=writing.start_here(span)) if writing else execution
-                here = replace(run, execution=own, span=span).on_servers(servers, 0, gather.tree)
-                forms, held = run_part(here, span, gather, self.columns)
-                parts[HOME] = forms, [(each.place, each.chunk) for each in held]
-            else:
-                _feed(span, replace(run, tree=gather.tree), gather)
-            reports: dict[int, Report] = job.hear(job.others, "outcome", session.waits)
-            parts |= {instance: (report.forms, []) for instance, report in reports.items()}
-            for instance, chunks in job.delivered("result"):
-                parts[instance][1].extend(chunks)
-
-        digests = {report.granule_digest for report in reports.values()}
-        if len(digests | ({span.granule_digest.intdigest()} if servers else set())) > 1:
-            raise Unavailable(HOME, "the instances split a scan differently")
         if writing:
             writing.adopt(reports)
         account(session, self.team, job, reports, record.started)
         for instance in sorted(reports):
             _take_in(run, gather, instance, reports[instance], record.started)
-        result = _merged(list(parts.values()))
-        rows[0], record.ended = result.rows, perf_counter()
+        chunks, record.ended = inflow.whole(), perf_counter()
         _count_received(run, gather, record.ended - record.started)
         if servers:
             name_hot_keys(here, gather)
-        return result
+        yield inflow.forms, chunks, False
 
-    def _start_guests(self, job: Lead, writing: Writing | None) -> None:
+    def _admit(self, job: Lead, degrees: dict[int, int]) -> AbstractContextManager[Servers | None]:
+        """Take this instance's servers, and settle the job's degrees."""
+        gather = self.gather
+        self.team = admitted = self.run.execution.admit(replace(gather, degree=degrees.get(HOME, 0)))
+        team: Team = self.team
+        degrees[HOME] = team.degree if team.servers else 0
+        job.degrees = {instance: degrees[instance] for instance in sorted(degrees) if degrees[instance]}
+        team.requested_degree, team.requested_servers = gather.degree, gather.degree * gather.server_sets
+        team.remote_degree = job.degree - degrees[HOME]
+        return admitted
+
+    def _resume(self, output: Output) -> Sliced:
+        with self.run.execution.admit(self.gather) as servers:
+            return output.advance(servers)
+
+    def _start_guests(self, job: Lead, writing: Writing | None, result_bytes: int | None) -> None:
         session, gather, filters = self.session, self.gather, self.run.filters
         given = self.run.execution.parameters.items()
         used = {use.id for node in on_servers(gather) if isinstance(node, Scan) for use in node.join_filters}
@@ -138,6 +155,7 @@ class _Tree:
             writing.assignment if writing else None,
             columns=[gather.columns.index(column) for column in self.columns],
             keeps_order=self.run.keeps_order,
+            result_bytes=result_bytes and result_bytes // len(job.degrees) + 1,
             parameters={
                 name: each for name, each in given if isinstance(each, int | Decimal | float | str | bytes | None)
             },
@@ -147,20 +165,20 @@ class _Tree:
         self.cluster.start(job, order, gather, self.relations, writing.site.tables if writing else ())
 
 
+@contextmanager
+def _without_retry() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as setback:
+        problem = f"{setback.reason} on instance {setback.instance}, after rows were returned"
+        raise error(12805, f"parallel query server died unexpectedly; {problem}; run the query again") from None
+
+
 def _feed(span: Span, run: Run, gather: Gather) -> None:
     """With no servers here, all that is left to this instance is to send the rows that the coordinator produces."""
     serial = [node for node in on_servers(gather) if isinstance(node, Exchange) and node.from_serial]
     for node in sorted(serial, key=attrgetter("queue")):
         exchange.feed(span, run, node)
-
-
-def _merged(parts: list[tuple[tuple[Form, ...], list[tuple[Place, Chunk]]]]) -> Result:
-    forms = tuple(reduce(common_form, column) for column in zip(*(own for own, _ in parts), strict=True))
-    chunks = [chunk for _, chunk in sorted((pair for _, pairs in parts for pair in pairs), key=itemgetter(0))]
-    for chunk in chunks:
-        pairs = zip(chunk.vectors, forms, strict=True)
-        chunk.vectors[:] = [vector if vector.form == form else recode(vector, form) for vector, form in pairs]
-    return Result(forms, chunks)
 
 
 def _take_in(run: Run, gather: Gather, instance: int, report: Report, started: float) -> None:

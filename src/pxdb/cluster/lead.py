@@ -75,7 +75,8 @@ class Lead(Job):
                 self.setback = self.setback or Unavailable(HOME, "the job has ended")
                 for instance in self.others if failure else ():
                     self.send(instance, "stop")
-                self.changed.wait_for(lambda: not self._at_work, _PATIENCE)
+                if failure is not GeneratorExit:  # a cursor was dropped, perhaps on the event loop's own thread
+                    self.changed.wait_for(lambda: not self._at_work, _PATIENCE)
             for thread in list(self._answering):
                 thread.join()
         finally:

@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from time import perf_counter
 from typing import Any, NamedTuple
 
 from pxdb.cluster.exchange import for_travel
 from pxdb.cluster.job import Job
 from pxdb.cluster.mirror import Described
 from pxdb.cluster.span import Span
-from pxdb.operators.context import Adaptation
+from pxdb.operators.context import Adaptation, Servers
 from pxdb.operators.dispatch import open_plan
-from pxdb.operators.exchange import queue_end
+from pxdb.operators.gather import Producers
 from pxdb.operators.granules import GranuleSource
-from pxdb.operators.output import Held, Place, Spool, write_chunks
+from pxdb.operators.output import Place, Spool
 from pxdb.operators.result import Chunk
-from pxdb.operators.run import Run, Worker
-from pxdb.operators.stream import Branch
+from pxdb.operators.run import Run
+from pxdb.operators.stream import Source
 from pxdb.planner.expressions import Column
 from pxdb.planner.optimizer.instances import on_servers
 from pxdb.planner.plan import Gather, Scan
@@ -51,8 +50,17 @@ class Order(NamedTuple):
     tables: Sequence[int] = ()  # a token for each of `relations_of` the plan
     columns: Sequence[int] = ()  # the places of those that the coordinator wants
     keeps_order: bool = True
+    result_bytes: int | None = None  # if the tree is to park when it is so far ahead
     parameters: Mapping[str, Scalar] = {}
     filters: Mapping[int, Any] = {}  # that joins above the tree have built
+
+
+class Slice(NamedTuple):
+    """The news that some more of an instance's rows have been sent."""
+
+    forms: tuple[Form, ...]
+    granule_digest: int
+    has_more: bool  # if so, it has parked until it is told to go on
 
 
 class RemotePipeline(NamedTuple):
@@ -71,8 +79,6 @@ class RemotePipeline(NamedTuple):
 class Report:
     bytes_sent: int = 0
     servers: Sequence[RemoteServer] = ()
-    forms: tuple[Form, ...] = ()
-    granule_digest: int = 0
     queues: Sequence[QueueStatistics] = ()
     pipelines: Sequence[RemotePipeline] = ()
     made: Sequence[tuple[Described | None, Any]] = ()
@@ -90,34 +96,25 @@ def stretch_of(job: Job) -> tuple[Fraction, Fraction]:
     return Fraction(job.first, job.degree), Fraction(job.first + job.degrees[job.node.number], job.degree)
 
 
-class _Spool(Spool):
-    """Its places order the chunks of all instances: by granule if they shared one list, and otherwise by instance."""
+class Output:
+    """The rows of this instance's servers, a slice at a time if the tree `parks`. Making it runs the earlier phases."""
 
-    first = 0
+    def __init__(self, run: Run, span: Span, gather: Gather, columns: Sequence[Column]) -> None:
+        stream, by_granule = open_plan(run, gather.child, frozenset(columns)), run.keeps_order and not gather.ordered
+        spool = Spool(run, for_travel(stream, columns, gather.rows), columns, parks=span.parks, by_granule=by_granule)
+        self._span, self._producers = span, Producers(run, gather, stream, spool)
+        # Places order the chunks of all instances: by granule if they shared one list, and otherwise by instance.
+        self._offsets = [0 if by_granule and _is_shared(each.source) else span.first << 32 for each in stream]
 
-    def begin(self, branch: Branch) -> None:
-        super().begin(branch)
-        is_shared = self._is_marking and isinstance(branch.source, GranuleSource) and branch.source.stretches
-        self._offset = 0 if is_shared else self.first << 32
+    def advance(self, servers: Servers | None) -> tuple[Slice, list[tuple[Place, Chunk]]]:
+        producers, chunks = self._producers, []
+        for held in producers.advance(servers):
+            branch, position, number = held.place
+            chunks.append(((branch, position + self._offsets[branch], number), held.chunk))
+        for end in producers.ends if self._span.instance != HOME else ():
+            end.remote_messages = end.messages
+        return Slice(producers.spool.forms, self._span.granule_digest.intdigest(), not producers.is_done), chunks
 
-    def consume(self, worker: Worker, place: Place, chunk: Chunk) -> None:
-        branch, position, number = place
-        super().consume(worker, (branch, position + self._offset, number), chunk)
 
-
-def run_part(run: Run, span: Span, gather: Gather, columns: Sequence[Column]) -> tuple[tuple[Form, ...], list[Held]]:
-    """The rows of this instance's servers."""
-    stream = open_plan(run, gather.child, frozenset(columns))
-    for branch in stream:
-        if branch.source.feeder is not None:
-            branch.source.feeder.buffer()
-    model = for_travel(stream, columns, gather.rows)
-    spool = _Spool(run, model, columns, parks=False, by_granule=run.keeps_order and not gather.ordered)
-    ends, opened, spool.first = queue_end(run, gather.tree, gather.queue, "Producer"), perf_counter(), span.first
-    write_chunks(run, stream, spool)
-    chunks = spool.take()
-    for held in chunks:
-        ends[held.worker].count(held.chunk.rows, held.size, held.size // run.execution.message_bytes + 1)
-    for end in ends:
-        end.open_seconds, end.remote_messages = perf_counter() - opened, end.messages * (span.instance != HOME)
-    return spool.forms, chunks
+def _is_shared(source: Source) -> bool:
+    return isinstance(source, GranuleSource) and source.in_granule_order and bool(source.stretches)

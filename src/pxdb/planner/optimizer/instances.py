@@ -40,7 +40,7 @@ from pxdb.planner.settings import Settings
 from pxdb.storage.relation import Contents, Relation
 
 # In microseconds
-_START = 3500.0  # to start a tree on the other instances, and hear that it has ended
+_START = 2500.0  # to start a tree on the other instances, and hear that it has ended
 _ROUND = 400.0  # for every instance to hear from every other
 _BYTE = 1.5 * costs.NANOSECOND  # at 10 Gbit/s, with the copies at both ends
 _SEND = 6 * costs.NANOSECOND  # to put a row in a message, and read it again

@@ -1,0 +1,84 @@
+"""Gathers the rows of a DFO tree from its instances: all at once, or an instance at a time if any has parked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import count
+from operator import itemgetter
+from typing import TypeAlias
+
+from pxdb.cluster.job import Job, Unavailable
+from pxdb.cluster.part import Slice
+from pxdb.operators.context import Execution
+from pxdb.operators.output import Place
+from pxdb.operators.result import Chunk, Result
+from pxdb.runtime.table_queue import HOME
+from pxdb.types.encoding import recode
+from pxdb.types.forms import Form, common_form
+
+Sliced: TypeAlias = tuple[Slice, list[tuple[Place, Chunk]]]
+
+
+class Inflow:
+    """Making it waits for the first slice of every guest."""
+
+    def __init__(self, job: Job, execution: Execution, own: Sliced | None) -> None:
+        self._job, self._execution = job, execution
+        self._slices = ({HOME: own} if own else {}) | {instance: self._receive(instance, 0) for instance in job.others}
+        firsts = [news for news, _ in self._slices.values()]
+        if len({news.granule_digest for news in firsts}) > 1:
+            raise Unavailable(HOME, "the instances split a scan differently")
+        self.forms = tuple(reduce(common_form, column) for column in zip(*(news.forms for news in firsts), strict=True))
+        self.has_parked = any(news.has_more for news in firsts)
+        self._parked = {instance: 0 for instance in job.others if self._slices[instance][0].has_more}  # with its turn
+        self.rows = [0]
+
+    def whole(self) -> list[Chunk]:
+        """Whatever has come and has not been taken."""
+        pairs = [pair for _, pairs in self._slices.values() for pair in pairs]
+        self._slices.clear()
+        return self._alike(sorted(pairs, key=itemgetter(0)))
+
+    def slices(self, run_own: Callable[[], Sliced]) -> Iterator[list[Chunk]]:
+        """A guest works on its next slice while the reader has this one, and all do if the reader wants everything."""
+        for instance in list(self._slices):
+            news, pairs = self._slices.pop(instance)
+            for turn in count(1):
+                self._wake([instance])
+                yield self._alike(pairs)
+                if self._execution.result_bytes is None:
+                    self._wake(list(self._parked))
+                if not news.has_more:
+                    break
+                news, pairs = run_own() if instance == HOME else self._receive(instance, turn)
+                if news.has_more and instance != HOME:
+                    self._parked[instance] = turn
+
+    def _receive(self, instance: int, turn: int) -> Sliced:
+        key = "result", instance, turn
+        news = self._job.hear([instance], key, self._execution.coordinator.waits)[instance]
+        return news, [pair for _, pairs in self._job.delivered(key) for pair in pairs]
+
+    def _wake(self, instances: Iterable[int]) -> None:
+        for instance in self._parked.keys() & instances:
+            self._job.tell([instance], ("more", self._parked.pop(instance)), self._execution.result_bytes)
+
+    def _alike(self, pairs: list[tuple[Place, Chunk]]) -> list[Chunk]:
+        chunks = [chunk for _, chunk in pairs]
+        pairs.clear()
+        for chunk in chunks:
+            columns = zip(chunk.vectors, self.forms, strict=True)
+            chunk.vectors[:] = [vector if vector.form == form else recode(vector, form) for vector, form in columns]
+            self.rows[0] += chunk.rows
+        return chunks
+
+
+def next_result(parts: Iterator[tuple[tuple[Form, ...], list[Chunk], bool]], execution: Execution) -> Result:
+    """Each part has the forms, some rows, and whether more may follow."""
+    chunks: list[Chunk] = []
+    while True:
+        forms, some, has_more = next(parts)
+        chunks += some
+        if not has_more or (chunks and execution.result_bytes is not None):
+            return Result(forms, chunks, partial(next_result, parts, execution) if has_more else None)
