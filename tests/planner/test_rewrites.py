@@ -203,3 +203,16 @@ def test_a_sorted_extent_is_searched(check, monkeypatch, test):
 def test_a_join_on_alternatives_hashes(check, condition):
     plan = check(f"select count(*), sum(id + yr) from sales s join calendar c on ({condition}) where c.day < 400")
     assert rows_of(plan, "HASH JOIN")
+
+
+@pytest.mark.parametrize(
+    ("items", "grouping"),
+    [
+        ("count(*)", ""),
+        ("count(a.paid), sum(a.paid)", "and b.paid > 600"),
+        ("b.kind, count(*), min(a.note)", "group by b.kind"),
+    ],
+)
+def test_a_join_that_multiplies_rows_is_aggregated_first(check, items, grouping):
+    plan = check(f"select {items} from sales a, sales b where a.item = b.item and b.id < 9000 {grouping}")
+    assert max(rows_of(plan, "HASH JOIN")) <= ROWS

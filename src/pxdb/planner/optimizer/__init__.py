@@ -17,7 +17,7 @@ from pxdb.planner.optimizer.join_filters import JoinFilters
 from pxdb.planner.optimizer.join_methods import sort_merge_input
 from pxdb.planner.optimizer.key_ranges import limit_lookups
 from pxdb.planner.optimizer.not_in import without_null_rules
-from pxdb.planner.optimizer.or_joins import hash_or_join
+from pxdb.planner.optimizer.or_joins import split_or_join
 from pxdb.planner.optimizer.parallel import Placement
 from pxdb.planner.optimizer.precompute import precompute_on_build_side
 from pxdb.planner.optimizer.prune_columns import prune_columns
@@ -58,7 +58,7 @@ def _rewritten(plan: Plan, facts: Facts, hints: Hints) -> Plan:
     plan = transform(plan, lambda node: limit_sorts(expand_distinct_aggregates(without_null_rules(node, facts))))
     if hints.steer_plan:
         return prune_columns(plan)
-    plan = transform(hash_range_joins(plan, facts), lambda node: hash_or_join(node, facts))
+    plan = transform(hash_range_joins(plan, facts), lambda node: split_or_join(node, facts))
     return limit_lookups(prune_columns(plan), facts)
 
 

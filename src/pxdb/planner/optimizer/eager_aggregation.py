@@ -12,24 +12,28 @@ from pxdb.planner.expressions import Column, Expr, columns_of, substitute
 from pxdb.planner.optimizer.calls import can_inline, is_harmless, name_of
 from pxdb.planner.optimizer.simplify_joins import is_null_when
 from pxdb.planner.optimizer.split_aggregates import can_split, split, with_zero_counts
-from pxdb.planner.plan import Group, Join, JoinKind, Plan, Project
+from pxdb.planner.plan import Group, Join, JoinKind, Plan, Project, Scan
 
 
-def aggregated_early(group: Group) -> Plan | None:
-    """The same result with a Group below the joins, or None if there is no place for one."""
+def aggregated_early(group: Group, multiplied: Scan | None) -> Plan | None:
+    """The same result with a Group below the joins, or None if there is no place for one.
+
+    If the joins give many more rows than they read, `multiplied` is their largest scan.
+    """
     while isinstance(project := group.child, Project) and all(map(is_harmless, project.expressions())):
         values = dict(project.assignments)
         if not all(can_inline(expr, values) for expr in group.expressions()):
             return None
         group = replace(group.map_expressions(partial(substitute, replacements=values)), child=project.child)
     arguments = [arg for _, each in group.aggregates for arg in each.args]
-    if not (group.keys and columns_of(arguments) and can_split(group.aggregates) and all(map(is_harmless, arguments))):
+    aggregated = columns_of(arguments) or frozenset(multiplied.columns if multiplied else ())
+    if not (aggregated and can_split(group.aggregates) and all(map(is_harmless, arguments))):
         return None
     match group.child:
-        case Join(kind=JoinKind.LEFT) as join:
+        case Join(kind=JoinKind.LEFT) as join if group.aggregates:
             return _below_outer_join(group, join)
         case Join(kind=JoinKind.INNER, nulls_match=False) as join:
-            return _below_inner_joins(group, join, columns_of(arguments))
+            return _below_inner_joins(group, join, aggregated, alone=multiplied is not None)
     return None
 
 
@@ -48,8 +52,11 @@ def _below_outer_join(group: Group, join: Join) -> Plan | None:
     return with_zero_counts(replace(late, child=joined), group.aggregates)
 
 
-def _below_inner_joins(group: Group, root: Join, aggregated: frozenset[Column]) -> Plan | None:
-    """The inputs that supply group keys and no aggregate are joined late, with whatever hangs on them."""
+def _below_inner_joins(group: Group, root: Join, aggregated: frozenset[Column], *, alone: bool) -> Plan | None:
+    """The inputs that supply group keys and no aggregate are joined late, with whatever hangs on them.
+
+    With `alone`, so are all the others that supply no aggregate.
+    """
     inputs: list[Plan] = []
     conditions: list[Expr] = []
     _take_apart(root, inputs, conditions)
@@ -58,10 +65,10 @@ def _below_inner_joins(group: Group, root: Join, aggregated: frozenset[Column]) 
     keys = columns_of(expr for _, expr in group.keys)
     columns = {each: frozenset(each.columns) for each in inputs}
     first = [each for each in inputs if columns[each] & aggregated]
-    for reached in first:  # grows as it goes
+    for reached in () if alone else first:  # grows as it goes
         links = columns_of(c for c in conditions if name_of(c) == "=" and c.columns & columns[reached])
         first += [each for each in inputs if each not in first and columns[each] & links and not columns[each] & keys]
-    if len(first) == len(inputs):
+    if len(first) in (0, len(inputs)):
         return None
 
     inside = frozenset().union(*(columns[each] for each in first))
@@ -71,7 +78,8 @@ def _below_inner_joins(group: Group, root: Join, aggregated: frozenset[Column]) 
     if not early.keys:
         return None
     others = [each for each in inputs if each not in first]
-    return replace(late, child=_joined([early, *others], [substitute(each, renamed) for each in remaining]))
+    late = replace(late, child=_joined([early, *others], [substitute(each, renamed) for each in remaining]))
+    return late if late.keys else with_zero_counts(late, group.aggregates)
 
 
 def _two_groups(group: Group, source: Plan, joined_on: frozenset[Column]) -> tuple[Group, Group, dict[Column, Expr]]:

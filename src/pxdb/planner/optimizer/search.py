@@ -14,11 +14,12 @@ from pxdb.planner.optimizer.shared_scans import share_scans
 from pxdb.planner.optimizer.trees import keep_columns, map_children
 from pxdb.planner.optimizer.unique_keys import simplify_group
 from pxdb.planner.optimizer.window_totals import totals_joined_back
-from pxdb.planner.plan import Group, Join, Plan, With
+from pxdb.planner.plan import Group, Join, Plan, Scan, With
 from pxdb.planner.plan_recursion import Recursion
 from pxdb.planner.plan_windows import Tally, Window
 
 _MANY_GROUPS = 1000  # with fewer, the last Group is cheap and a second would hardly pay for planning it
+_FAN_OUT = 3
 _CLEAR_GAIN = 0.9
 _LARGE = 1000.0  # microseconds
 
@@ -39,7 +40,7 @@ class Search:
         """The same for any part of one. The columns are kept."""
         if (found := self._planned.get(node)) is None:
             found = self._planned[node] = self._plan(node)
-            if type(node) is Group and try_eager and found.rows > _MANY_GROUPS and not self._hints.steer_plan:
+            if type(node) is Group and try_eager and not self._hints.steer_plan:
                 found = self._planned[node] = self._with_eager_aggregation(node, found)
         return found
 
@@ -72,7 +73,10 @@ class Search:
         return self._estimator.estimated(map_children(node, lambda child: self._finish_group(child, source)))
 
     def _with_eager_aggregation(self, group: Group, plain: Plan) -> Plan:
-        if (rewritten := aggregated_early(group)) is None:
+        scans = (part for part in plain.walk() if isinstance(part, Scan))
+        largest, joined = max(scans, key=lambda scan: scan.rows, default=None), self.plan(group.child).rows
+        multiplied = largest if largest and joined > max(_FAN_OUT * largest.rows, _MANY_GROUPS) else None
+        if not (multiplied or plain.rows > _MANY_GROUPS) or (rewritten := aggregated_early(group, multiplied)) is None:
             return plain
         for last in rewritten.walk():
             if isinstance(last, Group):
