@@ -18,7 +18,7 @@ _COMPLETING = RLock()
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def immutable(*, eq: bool = True, slots: bool = False) -> Callable[[type[T]], type[T]]:
+def immutable(*, eq: bool = True) -> Callable[[type[T]], type[T]]:
     """With `eq`, instances compare and hash by their fields."""
 
     def declare(cls: Any) -> Any:

@@ -18,17 +18,8 @@ from pxdb.net.lobs import Lobs
 from pxdb.net.statements import Statements, Work
 
 _LOGON_BYTES, _REQUEST_BYTES = 1 << 15, 1 << 28  # the most in one request, before the logon and after it
-_REEXECUTE, _FETCH, _LOGOFF, _COMMIT, _ROLLBACK, _REEXECUTE_QUERY, _EXECUTE, _LOB, _PING = (
-    4,
-    5,
-    9,
-    14,
-    15,
-    78,
-    94,
-    96,
-    147,
-)
+_EXECUTE, _REEXECUTE, _REEXECUTE_QUERY, _FETCH, _LOB = 94, 4, 78, 5, 96
+_COMMIT, _ROLLBACK, _LOGOFF, _PING = 14, 15, 9, 147
 _CLOSE_CURSORS, _SET_ATTRIBUTES, _SET_SCHEMA = 105, 135, 152
 # In the order in which they are sent. None is one that pxdb does not keep.
 _ATTRIBUTES = ("client_identifier", "module", "action", None, None, "client_info", None, None, None)

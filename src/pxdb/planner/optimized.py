@@ -53,7 +53,7 @@ class UnusedHint(NamedTuple):
     reason: str
 
 
-@immutable(slots=True)
+@immutable()
 class Optimized:
     plan: Plan
     degree: int = 1  # the highest of any DFO tree

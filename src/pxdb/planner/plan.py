@@ -88,7 +88,7 @@ class Unary(Plan):
         return (self.child,)
 
 
-@immutable(slots=True)
+@immutable()
 class JoinFilter:
     """A summary of some of a join's build keys, by which a scan on its probe side drops rows early."""
 
@@ -96,7 +96,7 @@ class JoinFilter:
     keys: tuple[int, ...]  # positions among the join's keys
 
 
-@immutable(slots=True)
+@immutable()
 class FilterUse:
     id: int
     keys: tuple[Expr, ...]  # over the scan's columns, in the order of JoinFilter.keys

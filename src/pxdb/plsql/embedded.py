@@ -7,7 +7,7 @@ from pxdb.catalog.objects import Field
 from pxdb.errors import Error
 from pxdb.functions.resolution import overloads
 from pxdb.plsql.conversion import bind_type
-from pxdb.plsql.expressions import field, reference, replaced
+from pxdb.plsql.expressions import field, reference
 from pxdb.plsql.failures import from_sql, pls, predefined
 from pxdb.plsql.host import Outcome, Typed
 from pxdb.plsql.packages import type_named
@@ -18,7 +18,7 @@ from pxdb.sql.lexer import Tokens
 from pxdb.sql.syntax import dml, queries
 from pxdb.sql.syntax.blocks import Sql
 from pxdb.sql.syntax.expressions import And, Bind, Call, Default, Exists, Expression, Literal, Name, Operator, Subquery
-from pxdb.sql.syntax.nodes import Node, ObjectName, Statement, walk
+from pxdb.sql.syntax.nodes import Node, ObjectName, Statement, replaced, walk
 from pxdb.types.datatypes import NULL, ROWID, DataType, Kind
 
 

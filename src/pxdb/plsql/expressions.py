@@ -6,7 +6,7 @@ are control flow, and are done here so that an element or a call on a path that 
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pxdb.errors import Error
 from pxdb.functions.resolution import common_type
@@ -19,10 +19,8 @@ from pxdb.plsql.values import CollectionType, CursorType, RecordType, Value, con
 from pxdb.sql.grammar.datatypes import MAX_PLSQL_TEXT
 from pxdb.sql.syntax import expressions as syntax
 from pxdb.sql.syntax.blocks import PLS_INTEGER
-from pxdb.sql.syntax.nodes import Node, node, walk
+from pxdb.sql.syntax.nodes import Node, node, replaced, walk
 from pxdb.types.datatypes import BOOLEAN, NULL, NUMBER, VARCHAR2, DataType, Kind
-
-N = TypeVar("N")
 
 _BULK_EXCEPTION = RecordType(("ERROR_INDEX", "ERROR_CODE"), (NUMBER, NUMBER))
 _LONG_TEXT = DataType(Kind.VARCHAR2, length=MAX_PLSQL_TEXT)
@@ -52,15 +50,6 @@ def target(scope: Scope, expr: syntax.Expression) -> Value:
 
 def equals(scope: Scope, operand: Value, candidate: syntax.Expression) -> Callable[[], Any]:
     return typed(scope, syntax.Operator("=", (Compiled(operand), candidate), at=candidate.at), BOOLEAN)
-
-
-def replaced(tree: N, rule: Callable[[Node], Node | None]) -> N:
-    """A syntax tree with its outermost nodes that the rule answers for put in their place."""
-    if isinstance(tree, tuple):
-        return tuple(replaced(item, rule) for item in tree)  # type: ignore[return-value]
-    if not isinstance(tree, Node):
-        return tree
-    return rule(tree) or replace(tree, **{name: replaced(getattr(tree, name), rule) for name in tree.__match_args__})  # type: ignore[return-value]
 
 
 def reference(scope: Scope, expr: Node, creates: bool = False) -> Value | None:

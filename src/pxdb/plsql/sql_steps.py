@@ -140,10 +140,9 @@ def execute_immediate(scope: Scope, step: blocks.ExecuteImmediate) -> Callable[[
         names = bind_occurrences(text)
         names = names if len(names) == len(binds) else list(dict.fromkeys(names))
         for place, variable in outputs.items():
-            for value, type in [
-                *outcome.returned.get(names[place], ()),
-                *_present(outcome.out_binds.get(names[place])),
-            ]:
+            name = names[place]
+            assigned = [outcome.out_binds[name]] if name in outcome.out_binds else outcome.returned.get(name, ())
+            for value, type in assigned:
                 setter(program, step, variable, type)(value)
         if returning:
             returning.returned([outcome.returned.get(name, ()) for name in names[len(step.using) :]])
@@ -229,10 +228,6 @@ def loop_rows(
             put(None)
 
     return declared.row, rows
-
-
-def _present(bind: Typed | None) -> list[Typed]:
-    return [bind] if bind else []
 
 
 def _open_state(state: Value) -> Callable[[], OpenCursor]:

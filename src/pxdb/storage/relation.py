@@ -12,7 +12,7 @@ from pxdb.types.vectors import Array
 ROWID_POSITION = -1  # read like any other column
 
 
-@immutable(slots=True)
+@immutable()
 class ColumnStatistics:
     """Bounds and NULLs are safe to rely on for this snapshot. The rest are estimates."""
 
@@ -25,7 +25,7 @@ class ColumnStatistics:
     is_unique: bool = False  # exact: no NULLs, and known to hold no value twice
 
 
-@immutable(slots=True, eq=False)
+@immutable(eq=False)
 class ColumnImage:
     """One column across all extents, brought to one layout so that one kernel reads it.
 

@@ -53,18 +53,8 @@ _STATISTICS: Columns = {
     "INVALIDATIONS NUMBER": _total("invalidations"),
     "CPU_TIME NUMBER": _total("cpu_seconds", microseconds),
     "ELAPSED_TIME NUMBER": _total("elapsed_seconds", microseconds),
-    **dict.fromkeys(
-        f"{name} NUMBER"
-        for name in (
-            "FETCHES",
-            "SORTS",
-            "DISK_READS",
-            "DIRECT_WRITES",
-            "BUFFER_GETS",
-            "SHARABLE_MEM",
-            "USER_IO_WAIT_TIME",
-        )
-    ),
+    **dict.fromkeys(f"{name} NUMBER" for name in ("FETCHES", "SORTS", "DISK_READS", "DIRECT_WRITES", "BUFFER_GETS")),
+    **dict.fromkeys(("SHARABLE_MEM NUMBER", "USER_IO_WAIT_TIME NUMBER")),
 }
 _AREA: Columns = {
     **_STATISTICS,

@@ -10,9 +10,9 @@ from pxdb.state.session import SessionState
 from pxdb.storage.snapshot import TableContents
 from pxdb.types.datatypes import DataType, Kind
 from pxdb.views.declare import Columns, dictionary, view
-from pxdb.views.table_parts import BLOCK_BYTES, blocks, degree_text, indexes, run_bytes
+from pxdb.views.indexes import indexes, run_bytes
+from pxdb.views.table_parts import BLOCK_BYTES, TABLESPACE, blocks, degree_text
 
-TABLESPACE = "USERS"  # the one that there is: the database's directory
 _FIXED_LENGTHS = {
     Kind.NUMBER: 22, Kind.BINARY_DOUBLE: 8, Kind.DATE: 7, Kind.TIMESTAMP: 11, Kind.TIMESTAMP_TZ: 13,
     Kind.INTERVAL_DS: 11, Kind.INTERVAL_YM: 5, Kind.ROWID: 10,

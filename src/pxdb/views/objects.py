@@ -13,7 +13,7 @@ from pxdb.state.session import SessionState
 from pxdb.types.datatypes import DATE
 from pxdb.types.python import scalar_to_python
 from pxdb.views.declare import OWNER, Columns, FixedView, dictionary, view
-from pxdb.views.dictionary import TABLESPACE
+from pxdb.views.table_parts import TABLESPACE
 
 _TYPES = {Table: "TABLE", View: "VIEW", Sequence: "SEQUENCE", Synonym: "SYNONYM", Directory: "DIRECTORY"}
 

@@ -210,15 +210,8 @@ def _remove_orphans(call: Call) -> None:
         passed_on = any((holder, grant.name, grant.object_id) in options for holder in (grant.grantor, PUBLIC))
         return grant.object_id is None or grant.grantor == owners.get(grant.object_id) or passed_on
 
-    while (
-        found := {
-            (user.name, each.name, each.object_id)
-            for user in users
-            for each in user.grants
-            if each.grantable and stands(each)
-        }
-        - options
-    ):
+    grantable = [(user.name, each) for user in users for each in user.grants if each.grantable]
+    while found := {(holder, each.name, each.object_id) for holder, each in grantable if stands(each)} - options:
         options |= found
     for user in users:
         if (grants := tuple(filter(stands, user.grants))) != user.grants:

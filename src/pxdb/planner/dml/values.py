@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pxdb.catalog.objects import Table, TableColumn
 from pxdb.errors import error
@@ -13,7 +13,7 @@ from pxdb.planner.expressions import Column, Expr, Parameter, walk
 from pxdb.planner.plan import Let, Plan, Project, With
 from pxdb.sql.parser import parse_expression
 from pxdb.sql.syntax import expressions as syntax
-from pxdb.sql.syntax.nodes import Node
+from pxdb.sql.syntax.nodes import Node, replaced
 from pxdb.sql.syntax.queries import Query
 from pxdb.types import datatypes
 from pxdb.types.datatypes import DataType, Kind
@@ -104,12 +104,4 @@ def generated_always(column: TableColumn, updating: bool) -> Exception:
 
 def substituted(root: N, change: Callable[[Node], Node | None]) -> N:
     """A syntax tree in which each node for which `change` gives another is replaced by it. Subqueries are left."""
-
-    def visit(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(visit, value))
-        if not isinstance(value, Node) or isinstance(value, Query):
-            return value
-        return change(value) or replace(value, **{name: visit(getattr(value, name)) for name in value.__match_args__})
-
-    return visit(root)  # type: ignore[no-any-return]
+    return replaced(root, lambda node: node if isinstance(node, Query) else change(node))

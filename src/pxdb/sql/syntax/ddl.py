@@ -219,7 +219,7 @@ class CreateDirectory(Statement):
 
 @node
 class Drop(Statement):
-    """`kind` is TABLE, INDEX, VIEW, SEQUENCE, SYNONYM, DIRECTORY or USER."""
+    """`kind` is TABLE, INDEX, VIEW, SEQUENCE, SYNONYM or DIRECTORY."""
 
     kind: str
     name: ObjectName

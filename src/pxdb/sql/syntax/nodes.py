@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import field
+from collections.abc import Callable, Iterator
+from dataclasses import field, replace
 from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 from pxdb.errors import Position
@@ -94,6 +94,20 @@ def walk(root: Node, stop_at: type | tuple[type, ...] = ()) -> Iterator[Node]:
         yield (current := pending.pop())
         if current is root or not isinstance(current, stop_at):
             pending.extend(reversed(list(children(current))))
+
+
+def replaced(root: T, rule: Callable[[Node], Node | None]) -> T:
+    """A tree in which the outermost nodes that the rule answers for have given way to its answers."""
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(visit, value))
+        if not isinstance(value, Node):
+            return value
+        return rule(value) or replace(value, **{name: visit(getattr(value, name)) for name in value.__match_args__})
+
+    result: T = visit(root)
+    return result
 
 
 def _values(parent: Node) -> tuple[Any, ...]:
