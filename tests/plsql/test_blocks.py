@@ -31,6 +31,8 @@ def printed(cursor, block):
 
 
 PRINTS = {
+    "returning into an element": ("declare l odcinumberlist := odcinumberlist(0, 0); begin for i in 1..2 loop"
+             " update t set id = id + 10 where id = i returning id into l(i); end loop; p(l(1) + l(2)); end;", "23"),
     "forall in bulk": ("declare l odcinumberlist; n number; begin select level + 3 bulk collect into l from dual"
              " connect by level <= 200; forall i in 1..100 insert into t values (l(i), 'n' || i); p(sql%rowcount);"
              " p(sql%bulk_rowcount(100)); l(150) := 1; forall i in 101..200 insert into t (id) values (l(i));"
@@ -248,3 +250,20 @@ def test_a_ref_cursor_gives_the_rows_that_the_block_left(con, cursor):
     )
     assert variable.getvalue().fetchall() == [(n,) for n in range(2, 10001)]
     assert direct.description[0].name == "NAME" and direct.fetch_arrow_table()["NAME"].to_pylist() == ["b", None]
+
+
+def test_a_sequence_is_read_at_each_mention(cursor):
+    cursor.execute("create sequence s")
+    assert printed(cursor, "begin p(s.nextval * 100 + s.currval); p(s.currval || s.nextval); end;") == "101 12"
+
+
+def test_a_block_can_fetch_from_the_cursor_that_it_hands_over(cursor):
+    rest, first = cursor.var(pxdb.DB_TYPE_CURSOR), cursor.var(int)
+    cursor.execute("begin open :c for select id from t order by 1; fetch :c into :n; end;", c=rest, n=first)
+    assert (first.getvalue(), rest.getvalue().fetchall()) == (1, [(2,), (3,)])
+
+
+@pytest.mark.parametrize("step", ["update t set row = r", "select count(*) into r.id from table(l)"])
+def test_what_is_not_supported_says_so(cursor, step):
+    with pytest.raises(pxdb.NotSupportedError):
+        cursor.execute(f"declare r t%rowtype; l odcinumberlist; begin {step}; end;")

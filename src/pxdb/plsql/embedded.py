@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pxdb.catalog.objects import Field
-from pxdb.errors import Error
+from pxdb.errors import Error, unsupported
 from pxdb.functions.resolution import overloads
 from pxdb.plsql.conversion import bind_type
 from pxdb.plsql.expressions import field, reference
@@ -66,6 +66,8 @@ class Embedded:
         rejected: set[int] = set()
 
         def as_bind(part: Node) -> Node | None:
+            if isinstance(part, queries.TableFunction) and isinstance(self._scope.find([part.call.name])[0], Value):
+                raise unsupported("TABLE() of a variable (insert its elements into a table with FORALL)", part.position)
             if isinstance(part, Name) and not (sees_no_columns or part.offset in rejected or "%" in part.parts[-1]):
                 return None
             if isinstance(part, Call) and part.name == "CURRENT OF":

@@ -23,6 +23,7 @@ from pxdb.sql.syntax.nodes import Node, node, replaced, walk
 from pxdb.types.datatypes import BOOLEAN, NULL, NUMBER, VARCHAR2, DataType, Kind
 
 _BULK_EXCEPTION = RecordType(("ERROR_INDEX", "ERROR_CODE"), (NUMBER, NUMBER))
+_OF_SEQUENCE = ("NEXTVAL", "CURRVAL")
 _LONG_TEXT = DataType(Kind.VARCHAR2, length=MAX_PLSQL_TEXT)
 
 
@@ -154,7 +155,10 @@ def _in_kernel(scope: Scope, expr: syntax.Expression) -> Value:
         match part:
             case syntax.Call("LPAD" | "RPAD", (syntax.Literal(str(text)), *others)):  # so that it may pass 4000 bytes
                 return replaced(replace(part, args=(Compiled(constant(text, VARCHAR2)), *others)), as_bind)
-        if (value := _own(scope, part)) is None:
+        value = _own(scope, part)
+        if value is None and part is not expr and isinstance(part, syntax.Name) and part.parts[-1] in _OF_SEQUENCE:
+            value = _in_kernel(scope, part)  # unlike in a row of SQL, each is read by itself, from the left
+        if value is None:
             return None
         if not isinstance(value.type, DataType):
             raise wrong_type(part)

@@ -150,7 +150,8 @@ class Tokens:
         if len(found) == 1 and not found.isalnum() and found not in _PUNCTUATION and found != ";":
             code, message = 911, "invalid character"
         where = f'"{found[:40]}"' if found else "the end of the statement"
-        advice = syntax_advice(code, self.words[self.index - 1], self.word, self.peek())
+        ends_step = found == ";" and self.procedural
+        advice = "" if ends_step else syntax_advice(code, self.words[self.index - 1], self.word, self.peek())
         return error(code, f"{message}, at {where}{advice}", self.position)
 
     def unsupported(self, feature: str) -> DatabaseError:

@@ -7,7 +7,7 @@ from pxdb.sql.grammar import expressions, queries
 from pxdb.sql.grammar.datatypes import TYPE_WORDS, data_type
 from pxdb.sql.grammar.dml import into_target
 from pxdb.sql.grammar.statements import statement
-from pxdb.sql.lexer import Tokens
+from pxdb.sql.lexer import Tokens, bind_name
 from pxdb.sql.syntax import blocks as syntax
 from pxdb.sql.syntax.dml import Delete, Insert, Update
 from pxdb.sql.syntax.expressions import Bind, Call, Expression, Name
@@ -358,8 +358,12 @@ def _forall(t: Tokens, at: Token) -> Node:
     return syntax.Forall(variable, over, collection, bounds, t.accept_all("SAVE", "EXCEPTIONS"), _step(t), at=at)
 
 
+def _cursor_name(t: Tokens) -> str:
+    return f":{bind_name(t.take()[1])}" if t.word[:1] == ":" and t.word not in (":", ":=") else t.name()
+
+
 def _fetch(t: Tokens, at: Token) -> Node:
-    cursor = t.name()
+    cursor = _cursor_name(t)
     if not (into := _into(t)):
         raise _unexpected(t, "INTO")
     return syntax.Fetch(cursor, into, expressions.value(t) if into.bulk and t.accept("LIMIT") else None, at=at)
@@ -385,7 +389,7 @@ _STEPS: dict[str, Callable[[Tokens, Token], Node]] = {
     "NULL": lambda t, at: syntax.Null(at=at),
     "RETURN": lambda t, at: syntax.Return(None if t.word == ";" else expressions.expression(t), at=at),
     "RAISE": lambda t, at: syntax.Raise(None if t.word == ";" else str(expressions.column(t)), at=at),
-    "CLOSE": lambda t, at: syntax.Close(t.name(), at=at),
+    "CLOSE": lambda t, at: syntax.Close(_cursor_name(t), at=at),
     "GOTO": lambda t, at: syntax.Goto(t.name(), at=at),
     "IF": _if,
     "CASE": _case,

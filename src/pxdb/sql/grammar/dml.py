@@ -17,7 +17,7 @@ from pxdb.sql.syntax.dml import (
     SubqueryTarget,
     Update,
 )
-from pxdb.sql.syntax.expressions import Bind, Default, Expression, Name, Subquery
+from pxdb.sql.syntax.expressions import Bind, Call, Default, Expression, Name, Subquery
 from pxdb.sql.syntax.nodes import Hint, ObjectName, Token
 from pxdb.sql.syntax.queries import Table
 
@@ -42,6 +42,8 @@ def update(t: Tokens) -> Update:
     stated = hints(t)
     table = _target(t)
     t.expect("SET")
+    if t.procedural and t.word == "ROW":
+        raise t.unsupported("UPDATE ... SET ROW (name each column)")
     return Update(table, t.separated(_assignment), queries.where(t), stated, _ending(t), at=at)
 
 
@@ -76,8 +78,9 @@ def merge(t: Tokens) -> Merge:
 
 
 def into_target(t: Tokens) -> Expression:
-    """What INTO fills: a bind or a variable."""
-    if not isinstance(target := expressions.value(t), Bind | Name):
+    """What INTO fills: a bind, a variable, or in a block an element of a collection."""
+    target = expressions.value(t)
+    if not isinstance(target, Bind | Name) and not (t.procedural and isinstance(target, Call)):
         raise t.error(1744, "inappropriate INTO: its targets must be binds or variables")
     return target
 

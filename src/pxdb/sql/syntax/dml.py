@@ -17,7 +17,7 @@ class SubqueryTarget(Table):
 
 @node
 class Returning(Node):
-    """`RETURNING exprs INTO targets`. A target is a Bind, or in a block a Name."""
+    """`RETURNING exprs INTO targets`. A target is a Bind, or in a block a Name or a Call."""
 
     exprs: tuple[Expression, ...]
     targets: tuple[Expression, ...]
