@@ -297,7 +297,10 @@ def _percentile(node: syntax.Call, rows: _RowSet, args: list[Expr], order: Seque
         raise error(30495, f"the argument of {node.name} should be of numeric or date/datetime type")
     exact = formula("1 + :1 * (:2 - 1)", fraction, total)
     low, high = value_at(call("FLOOR", exact)), value_at(call("CEIL", exact))
-    return _over(rows, ":1 + (:2 - :1) * MOD(:3 * (COUNT(:4) - 1), 1)", low, high, fraction, value)
+    weight = _over(rows, "MOD(:1 * (COUNT(:2) - 1), 1)", fraction, value)
+    if value.type.kind is Kind.BINARY_DOUBLE:  # an infinity must not be subtracted
+        return formula("CASE WHEN :1 = :2 THEN :1 ELSE :1 * (1 - :3) + :2 * :3 END", low, high, weight)
+    return formula(":1 + (:2 - :1) * :3", low, high, weight)
 
 
 def _list(

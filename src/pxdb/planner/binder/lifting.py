@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pxdb.planner.binder import plans
 from pxdb.planner.binder.decorrelation import dependent_join
-from pxdb.planner.binder.formulas import any_of, call, case, number
+from pxdb.planner.binder.formulas import any_of, call, case, is_null, negated, number
 from pxdb.planner.binder.placeholders import Once, Subquery, Windowed, contains, find
-from pxdb.planner.binder.quantifiers import join_test
+from pxdb.planner.binder.quantifiers import join_test, without_needless_work
 from pxdb.planner.binder.scope import Statement
 from pxdb.planner.binder.windows import compute_windows
 from pxdb.planner.expressions import And, Call, Case, Column, Expr, Literal, Or, conjuncts, substitute
@@ -69,6 +69,8 @@ class Lifter:
                 if found := self._lifted.get((expr, positive, guards[:depth])):
                     return found
             guards = guards if guards and isinstance(expr, Subquery) and self._can_fail(expr) else ()
+            if contains(Windowed, [test for test, _ in guards]):
+                return expr  # a later pass finds it, once the guards are columns
             found = self._lifted[expr, positive, guards] = self._attach(expr, positive, guards)
             return found
         if isinstance(expr, Case):
@@ -84,6 +86,7 @@ class Lifter:
                 terms.append(self._lift(term, positive, guards))
                 guards = (*guards, (terms[-1], isinstance(expr, And)))
             return expr.with_children(tuple(terms))
+        guards = () if isinstance(expr, Windowed) else guards  # it reads other rows than those that reach it
         positive = positive != _is_call(expr, "NOT")
         children = [self._lift(child, positive or child.type != BOOLEAN, guards) for child in expr.children]
         return expr.with_children(tuple(children))
@@ -105,6 +108,9 @@ class Lifter:
         expr = self._with_lifted_children(expr)
         if expr.type != BOOLEAN:
             return self._join_value(expr, guards)
+        if guards and not expr.children:  # an uncorrelated EXISTS
+            first_row = plans.selected(Limit(without_needless_work(self._instance(expr)[0]), number(1)), [number(1)])
+            return negated(is_null(self.statement.parameter_for(first_row)))
         return any_of(self._join_test(expr, JoinKind.MARK, positive, guards))
 
     def _instance(self, subquery: Subquery) -> tuple[Plan, Sequence[Expr]]:
@@ -140,7 +146,7 @@ class Lifter:
 
 def _reached(guards: Guards) -> list[Expr]:
     """Join conditions that keep a subquery from failing for a row that does not reach it."""
-    usable = (guard for guard in guards if not guard[0].is_volatile and not contains((Windowed, Subquery), guard[:1]))
+    usable = (guard for guard in guards if not guard[0].is_volatile and not contains(Subquery, guard[:1]))
     return [test if held else call("=", case([(test, number(1))], number(0)), number(0)) for test, held in usable]
 
 

@@ -29,7 +29,7 @@ def join_test(
     For MARK, it has passed where any of the columns returned is true. The outcome matters only for the left rows
     that pass `reached`.
     """
-    right = right if tests else _without_needless_work(right)
+    right = right if tests else without_needless_work(right)
     operators = [test.function.name if isinstance(test, Call) else "" for test in tests]
     mark = _mark(kind)
     marks = [mark] if mark else []
@@ -91,13 +91,13 @@ def _join_row_test(
     return plan, [mark for mark in marks if mark]
 
 
-def _without_needless_work(plan: Plan) -> Plan:
+def without_needless_work(plan: Plan) -> Plan:
     """A plan that has rows exactly when this one has, for EXISTS."""
     match plan:
         case Project() | Sort():
-            return _without_needless_work(plan.child)
+            return without_needless_work(plan.child)
         case Group() if plan.keys:
-            return _without_needless_work(plan.child)
+            return without_needless_work(plan.child)
         case Limit(count=Literal(value=int(count)), offset=None) if count >= 1:
-            return _without_needless_work(plan.child)
+            return without_needless_work(plan.child)
     return plan

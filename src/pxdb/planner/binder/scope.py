@@ -115,7 +115,7 @@ class Statement:
     def can_fail(self, plan: Plan) -> bool:
         """Whether some data would make a plan, or a WITH item that it reads, raise an error."""
         read = set[str]()
-        for name, definition, *_ in (("", plan), *reversed(self.stored)):
+        for name, definition, _, _ in (Stored("", plan), *reversed(self.stored)):
             if definition is plan or name in read:
                 if any(map(can_fail, definition.walk())):
                     return True
