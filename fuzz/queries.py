@@ -47,8 +47,8 @@ class Generator(Values):
             return self.aliased(self.named, "w")
         if self.grows(0.2):
             return self.aliased(self.query(self.rng.choices("nnsd", k=self.rng.randint(1, 3)), most_rows, []))
-        if self.grows(0.08):
-            view = self.pick(self.pivoted, self.unpivoted, self.recursive, self.connected, self.first_rows)
+        if self.grows(0.1):
+            view = self.pick(self.pivoted, self.unpivoted, self.recursive, self.connected, self.first_rows, self.ranked)
             return self.aliased(view(most_rows))
         return self.stored(most_rows)
 
@@ -99,6 +99,15 @@ class Generator(Values):
             return rows._replace(text=both(ours, f"{rows.text} order by 1 desc, 2 limit {limit}"))
         ours = f"{rows.text} order by 1 fetch first {limit} rows with ties"
         return rows._replace(text=both(ours, f"from ({rows.text}) qualify rank() over (order by c0) <= {limit}"))
+
+    def ranked(self, most_rows: int) -> Rows:
+        """The best rows of each partition, with a total of the whole."""
+        rows, rank = self.source(most_rows), self.pick("rank", "dense_rank")
+        (partition, order), value = (self.pick(*rows.columns).text for _ in "po"), self.value("n", rows.columns)
+        items = f"{rank}() over (partition by {partition} order by {order}{self.pick('', ' desc')}) c0, {value} c1"
+        total = self.pick(f"{self.pick('sum', 'max', 'count')}({value}) over (partition by {partition})", "0")
+        text = f"select * from (select {items}, {total} c2 from {rows.text}) where c0 {self.pick('= 1', '<= 3', '< 2')}"
+        return Rows(text, _outputs("nnn"), rows.count)
 
     def applied(self, left: Rows) -> Rows:
         right = self.aliased(self.query(["n", self.pick(*"nsd")], 60, left.columns))

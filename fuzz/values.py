@@ -117,7 +117,7 @@ class Values(ABC):
         shapes += ["{v} {!}in ({l}, {l}, " + self.pick("{l}", "{v}", "null") + ")"]
         shapes += ["{s} {!}like '" + self.pick("a%", "%b%", "_", "%1", "a_c%h%", "%é%") + "'"]
         shapes += ["{!}«regexp_like¦regexp_matches»({s}, '^a.*[1-4]$')"] * self.chance(0.3)
-        if self.grows(0.05):
+        if self.grows(0.08):
             return self.pick(self.quotient_test, self.row_test)(scope)
         if self.grows(0.25):
             shapes = ["({c} and {c})", "({c} or {c})", "not ({c})"]
@@ -127,7 +127,11 @@ class Values(ABC):
 
     def quotient_test(self, scope: list[Column]) -> str:
         (a, b, c), operator = (self.value("n", scope) for _ in "abc"), self.pick(*_COMPARISONS)
-        return both(f"{a} / nullif({b}, 0) {operator} {c}", f"excess({a}, {b}, {c}) {operator} 0")
+        theirs = f"excess({a}, {b}, {c}) {operator} 0"
+        if self.chance(0.5):
+            return both(f"{a} / nullif({b}, 0) {operator} {c}", theirs)
+        guarded = f"case when {b} <> 0 and {both(f'{a} / {b} {operator} {c}', theirs)} then 1 end = 1"
+        return self.pick(guarded, f"({b} = 0 or {both(f'{a} / {b} {operator} {c}', theirs)})")
 
     def row_test(self, scope: list[Column]) -> str:
         """DuckDB's own (a, b) IN takes NULLs as equal."""
