@@ -35,9 +35,9 @@ def locks(session: SessionState) -> Iterator[_Claim]:
     TX is on the rows of that table, or of its partition ID2.
     """
     sessions = {each.transaction: each for each in session.instance.sessions}
-    for owner, *claim in session.instance.database.locks.claims():
+    for owner, lock, is_held, is_blocking in session.instance.database.locks.claims():
         if owner in sessions:
-            yield _Claim(sessions[owner], *claim)
+            yield _Claim(sessions[owner], lock, is_held, is_blocking)
 
 
 @view("V$LOCKED_OBJECT", {
