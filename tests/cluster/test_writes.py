@@ -125,7 +125,8 @@ def test_every_instance_loads_its_stretch_of_the_files(rac, tmp_path, monkeypatc
 
 def test_a_guest_finds_a_wrong_guess_or_a_bad_row(rac, tmp_path, small_files):
     (path := tmp_path / "rows.csv").write_text("".join(["id,note\n", *LINES, "none,last\n"]))
-    assert rac.load("texts", path) == ROWS + 1
+    with pytest.warns(UserWarning, match="makes column ID VARCHAR2"):
+        assert rac.load("texts", path) == ROWS + 1
     assert rows(rac, "select min(id), max(id) from texts") == [("0", "none")]
     with pytest.raises(pxdb.DataError, match=rf"rows.csv, row {ROWS + 1} \(line {ROWS + 2}\)"):
         rac.load("facts", path)

@@ -24,7 +24,7 @@ from pxdb.storage.summary import RISING, order_of
 from pxdb.storage.threads import Mapper
 from pxdb.types import encoding, encoding_numbers
 from pxdb.types.forms import Fixed
-from pxdb.types.vectors import Array, Vector
+from pxdb.types.vectors import Array, Vector, padded
 
 
 class _Locator:
@@ -35,20 +35,30 @@ class _Locator:
         self._firsts = np.array([extent.id for extent in contents.extents], np.int64)
         self._lasts = np.array([extent.last_rowid for extent in contents.extents], np.int64)
 
-    def locate(self, rowids: Array) -> Iterator[tuple[Extent, Array, Array | slice]]:
+    def locate(self, vector: Vector) -> Iterator[tuple[Extent, Array, Array | slice]]:
         """Each extent that holds any of these rows, their offsets in it, and their places among the ROWIDs."""
-        order = None if order_of(rowids) else np.argsort(rowids)
-        rowids = rowids if order is None else rowids[order]
-        for number in np.flatnonzero((self._firsts <= rowids[-1]) & (self._lasts >= rowids[0])):
+        if not len(vector):
+            return
+        codes, base = vector.codes, vector.base  # wider integers would take as long to make as all the rest does
+        order = None if order_of(codes) else np.argsort(codes)
+        codes = codes if order is None else codes[order]
+        lowest, highest = base + int(codes[0]), base + int(codes[-1])
+        for number in np.flatnonzero((self._firsts <= highest) & (self._lasts >= lowest)):
             extent = self._extents[number]
-            start, stop = np.searchsorted(rowids, (extent.id, self._lasts[number] + 1))
+            first, last = (
+                codes.dtype.type(n - base) for n in (max(extent.id, lowest), min(extent.last_rowid, highest))
+            )
+            start, stop = int(codes.searchsorted(first)), int(codes.searchsorted(last, "right"))
             places: Array | slice = slice(start, stop)
             if extent.last_rowid - extent.id + 1 == extent.rows:
-                offsets = rowids[start:stop] - extent.id
+                shift = np.uint32((base - extent.id) % (1 << 32))
+                offsets = padded(stop - start, np.int32)
+                np.add(codes[start:stop], shift, offsets.view(np.uint32), dtype=np.uint32, casting="unsafe")
             else:
                 held = encoding_numbers.integers_of(extent.segment(ROWID_COLUMN).vector)[0]
-                offsets = np.searchsorted(held, rowids[start:stop])
-                found = np.flatnonzero(held[offsets] == rowids[start:stop])
+                rowids = codes[start:stop].astype(np.int64) + base
+                offsets = np.searchsorted(held, rowids)
+                found = np.flatnonzero(held[offsets] == rowids)
                 offsets, places = offsets[found], start + found
             if len(offsets):
                 yield extent, offsets, places if order is None else order[places]
@@ -78,7 +88,7 @@ class Editor:
 
     def update(self, rowids: Vector, vectors: Sequence[Vector]) -> None:
         """Take new values for the columns, which fit their declared types."""
-        for extent, offsets, places in self._locate(rowids):
+        for extent, offsets, places in self._locator.locate(rowids):
             if isinstance(places, slice):
                 self.update_rows(extent, offsets, [vector.slice(places.start, places.stop) for vector in vectors])
             else:
@@ -91,14 +101,11 @@ class Editor:
         self._pieces.setdefault(extent.id, []).append(_Piece(offsets, vectors))
 
     def delete(self, rowids: Vector) -> None:
-        for extent, offsets, _ in self._locate(rowids):
+        for extent, offsets, _ in self._locator.locate(rowids):
             self.delete_rows(extent, offsets)
 
     def delete_rows(self, extent: Extent, offsets: Array) -> None:
         self._pieces.setdefault(extent.id, []).append(_Piece(offsets, ()))
-
-    def _locate(self, rowids: Vector) -> Iterator[tuple[Extent, Array, Array | slice]]:
-        return self._locator.locate(encoding_numbers.integers_of(rowids)[0]) if len(rowids) else iter(())
 
     def edit(self, site: Site, run: Mapper) -> list[Made]:
         """Each new version, or None if no row is left, with its `Edit`."""
@@ -124,12 +131,14 @@ class Editor:
 
     def _rewrite(self, extent: Extent, packer: Packer) -> Made:
         pieces = sorted(self._pieces.pop(extent.id), key=lambda piece: (not piece.vectors, piece.offsets[0]))
-        touched = np.concatenate([piece.offsets for piece in pieces])
+        parts = [piece.offsets for piece in pieces]
+        touched = np.concatenate(parts, out=padded(sum(map(len, parts)), np.int32))
         if order_of(touched) != RISING and order_of(np.sort(touched)) != RISING:
             advice = f"more than one of them matches the same row of {self._table}"
             raise error(30926, f"unable to get a stable set of rows in the source tables: {advice}")
         updates = [piece for piece in pieces if piece.vectors]
-        updated, deleted = np.split(touched, [sum(len(piece.offsets) for piece in updates)])
+        count = sum([len(piece.offsets) for piece in updates])
+        updated, deleted = touched[:count], touched[count:]
         new = self._with_values(extent, updated, updates, packer) if updates else extent
         return Made(new.without(deleted, packer) if len(deleted) else new, Edit(extent.id, updated, deleted))
 

@@ -16,6 +16,7 @@ from pxdb.runtime.memory import kept
 from pxdb.storage.files import Block, Packer, Store
 from pxdb.storage.memory import counted_segment
 from pxdb.storage.patches import PatchedSegment, segment_from_record
+from pxdb.storage.scatter import scatter
 from pxdb.storage.segments import Segment, StoredSegment, constant_vector
 from pxdb.types import encoding
 from pxdb.types.datatypes import ROWID
@@ -104,7 +105,7 @@ class Extent:
     def without(self, offsets: Array, packer: Packer) -> Extent | None:
         """The version with these rows deleted, or None if no row is left."""
         mask = self.deleted_mask()
-        mask[offsets] = True
+        scatter(mask, offsets, np.ones(1, bool))
         count = int(np.count_nonzero(mask))
         if count == self.rows:
             return None

@@ -10,6 +10,7 @@ import numpy as np
 from pxdb.runtime.memory import kept
 from pxdb.storage.files import Block, Packer
 from pxdb.storage.images import joined
+from pxdb.storage.scatter import scatter
 from pxdb.storage.segments import Segment, StoredSegment, store_segment
 from pxdb.storage.sketch import Sketch
 from pxdb.storage.summary import UNSORTED, Summary, nan_last
@@ -113,5 +114,5 @@ def overwritten(old: Vector, offsets: Array, new: Vector, type: DataType) -> Vec
         sources = np.arange(len(old))
         sources[offsets] = np.arange(len(old), len(both))
         return encoding.take(both, sources)
-    both.codes[offsets] = both.codes[len(old) :]
+    scatter(both.codes, offsets, both.codes[len(old) :])
     return both.slice(0, len(old))

@@ -17,10 +17,10 @@ from pxdb.runtime.memory import statement_limit
 from pxdb.storage import extents
 from pxdb.storage.constraints import null_error, required_columns
 from pxdb.storage.extents import Extent
-from pxdb.storage.files import Packer
+from pxdb.storage.files import Block, Packer
 from pxdb.storage.images import joined
 from pxdb.storage.indexes import SMALL_EXTENT, indexed_keys, store_run
-from pxdb.storage.segments import store_segment
+from pxdb.storage.segments import StoredSegment, store_segment
 from pxdb.storage.threads import Mapper, parallel_map, serial_map
 from pxdb.types import encoding
 from pxdb.types.forms import Text
@@ -35,19 +35,31 @@ _WORTH_THREADS = 1 << 16  # rows
 
 
 def build_extent(
-    table: Table, partition: int, pieces: Sequence[Sequence[Vector]], packer: Packer, *, likely_whole: bool = False
+    table: Table,
+    partition: int,
+    pieces: Sequence[Sequence[Vector]],
+    packer: Packer,
+    *,
+    likely_whole: bool = False,
+    run: Mapper = serial_map,
 ) -> Extent:
     """Write the rows of these pieces, each of which has every column. The extent has yet to be given its id."""
     rows = sum(len(piece[0]) for piece in pieces)
-    keys = indexed_keys(table) if rows > SMALL_EXTENT else set()
-    extent, key_vectors = Extent(0, partition, rows, {}), {}
-    for position, column in enumerate(table.fields):
+    keys, key_vectors = indexed_keys(table) if rows > SMALL_EXTENT else set(), {}
+
+    def store(position: int) -> tuple[int, StoredSegment]:
         check_stop()
+        column = table.fields[position]
         vector = joined([piece[position] for piece in pieces], column.type)
-        extent.stored[column.id] = store_segment(vector, column.type, packer, likely_whole=likely_whole)
         if any(column.id in key for key in keys):
             key_vectors[column.id] = vector
-    extent.runs = {key: store_run([key_vectors[column] for column in key], packer) for key in keys}
+        return column.id, store_segment(vector, column.type, packer, likely_whole=likely_whole)
+
+    def index(key: tuple[int, ...]) -> tuple[tuple[int, ...], Block | None]:
+        return key, store_run([key_vectors[column] for column in key], packer)
+
+    extent = Extent(0, partition, rows, dict(run(store, range(len(table.fields)))))
+    extent.runs = dict(run(index, list(keys)))
     return extent
 
 
@@ -175,7 +187,11 @@ class ExtentWriter:
         self._open.clear()
         self._ended.clear()
         rows = sum(len(piece[0]) for job in jobs for piece in job.pieces)
-        (run if rows >= _WORTH_THREADS else serial_map)(self._write, jobs)
+        run = run if rows >= _WORTH_THREADS else serial_map
+        if len(jobs) == 1:  # so the threads share its columns
+            self._write(jobs[0], run)
+        else:
+            run(self._write, jobs)
 
     def finish(self, run: Mapper = parallel_map) -> list[Extent]:
         """The extents, complete. They have their ROWIDs if the writer was given `new_rowids`."""
@@ -224,10 +240,12 @@ class ExtentWriter:
             jobs += self._due(stretch, 1, [max(stretch.held, key=lambda partition: stretch.held[partition].size)])
         return jobs
 
-    def _write(self, job: _Job) -> None:
+    def _write(self, job: _Job, run: Mapper = serial_map) -> None:
         size = sum(vector_bytes(vector) for piece in job.pieces for vector in piece)
         alone = self._router and size >= _WORTH_A_FILE  # so that dropping its partition frees the space
         with self._new_packer() if alone else nullcontext(self._packer) as packer:
-            extent = build_extent(self.table, job.partition, job.pieces, packer, likely_whole=self._table_is_empty)
+            extent = build_extent(
+                self.table, job.partition, job.pieces, packer, likely_whole=self._table_is_empty, run=run
+            )
         job.pieces.clear()
         self._written.append((job.place, extent))
