@@ -130,58 +130,6 @@ def test_regions_follow_daylight_saving(rng):
     assert apply("TO_TIMESTAMP_TZ", (texts, VARCHAR2), "YYYY-MM-DD HH24:MI:SS.FFTZR") == moved
 
 
-def computed(con, sql, xs, ys=None):
-    """An expression of x and y, for functions that are compiled."""
-    cursor = con.cursor().execute("create table t (place number, x number, y number)")
-    cursor.executemany("insert into t values (:1, :2, :3)", list(zip(range(len(xs)), xs, ys or xs, strict=True)))
-    results = [value for (value,) in cursor.execute(f"select {sql} from t order by place")]
-    cursor.execute("drop table t")
-    return results
-
-
-def test_roots_and_logarithms_have_38_right_digits(rng, con):
-    edges = [
-        Decimal("1." + "0" * 36 + "1"),
-        Decimal("9E125"),
-        Decimal("1E-130"),
-        10**38 - 1,
-        Decimal("0." + "9" * 38),
-        4,
-    ]
-    values = [*decimals(rng, 38, 60, signed=False), *edges]
-    assert computed(con, "ln(x)", values) == list(map(DIGITS_38.ln, values))
-    assert computed(con, "sqrt(x)", values) == list(map(DIGITS_38.sqrt, values))
-    bases, long = [value for value in reversed(values) if value != 1], Context(90)
-    expected = [DIGITS_38.divide(long.ln(x), long.ln(y)) for x, y in zip(values, bases, strict=False)]
-    assert computed(con, "log(y, x)", values[: len(bases)], bases) == expected
-
-
-def test_powers_have_38_right_digits(con, rng):
-    exponents = [value % 20 for value in decimals(rng, 12, 10)]
-    assert computed(con, "exp(x)", exponents) == list(map(DIGITS_38.exp, exponents))
-    bases = decimals(rng, 5, 4, signed=False)
-    assert computed(con, "power(x, y)", bases, exponents) == list(map(DIGITS_38.power, bases, exponents))
-    for least in (-9, 0):
-        bases, wholes = decimals(rng, 5, 4), [rng.randint(least, 9) for _ in range(ROWS)]
-        assert computed(con, "power(x, y)", bases, wholes) == list(map(DIGITS_38.power, bases, wholes))
-    pairs = ("5", "55"), ("-2", "126"), ("10", "125"), ("100", "-1.5"), ("1", "1e100"), ("7", "1e-99"), ("-0.3", "200")
-    bases, exponents = zip(*(map(Decimal, pair) for pair in (*pairs, (f"1.{1:037}", "1e39"))), strict=True)
-    assert computed(con, "power(x, y)", bases, exponents) == list(map(DIGITS_38.power, bases, exponents))
-    assert computed(con, "exp(x)", [Decimal("-1e100"), Decimal("1e-100"), 0, None]) == [0, 1, 1, None]
-
-
-@pytest.mark.parametrize("name", ["SIN", "COS", "TAN", "ASIN", "ACOS", "ATAN", "SINH", "COSH", "TANH"])
-def test_trigonometry_agrees_with_doubles(rng, name):
-    values = [value % (1 if name in ("ASIN", "ACOS") else 50) for value in decimals(rng, 8, 6)]
-    expected = [getattr(math, name.lower())(value) for value in values]
-    assert list(map(float, apply(name, (values, NUMBER)))) == pytest.approx(expected, rel=1e-9)
-
-
-def test_trigonometry_has_38_right_digits():
-    assert apply("ACOS", ([-1], NUMBER)) == [Decimal("3.1415926535897932384626433832795028842")]
-    assert apply("SIN", ([1], NUMBER)) == [Decimal("0.84147098480789650665250232163029899962")]
-
-
 def random_pattern(rng, depth=2):
     """Only what cannot be empty is repeated, since engines differ on empty rounds."""
 

@@ -5,6 +5,7 @@ Each NUMBER operation first tries scaled integers, whose bounds rule overflow ou
 
 from typing import Any
 
+from pxdb.functions.estimates import Estimate
 from pxdb.functions.nulls import unless_null
 from pxdb.functions.registry import Call, scalar
 from pxdb.jit.emitter import Emitter
@@ -35,7 +36,7 @@ def double(value: Value) -> Datum:
     return Datum(Double(), value)
 
 
-@scalar("+", **NUMBERS, examples={"0.1 + 0.2": "0.3", "9e125 + 9e125": "ORA-01426"})
+@scalar("+", **NUMBERS, estimate=Estimate.__add__, examples={"0.1 + 0.2": "0.3", "9e125 + 9e125": "ORA-01426"})
 def add(code: Emitter, call: Call, a: Datum, b: Datum) -> Datum:
     """The sum."""
     try:
@@ -45,7 +46,7 @@ def add(code: Emitter, call: Call, a: Datum, b: Datum) -> Datum:
         return decimals.add(code, a, b)
 
 
-@scalar("-", **NUMBERS, examples={"1 - 0.25": "0.75"})
+@scalar("-", **NUMBERS, estimate=Estimate.__sub__, examples={"1 - 0.25": "0.75"})
 def subtract(code: Emitter, call: Call, a: Datum, b: Datum) -> Datum:
     """The difference."""
     try:
@@ -55,13 +56,13 @@ def subtract(code: Emitter, call: Call, a: Datum, b: Datum) -> Datum:
         return decimals.add(code, a, decimals.negate(code, b))
 
 
-@scalar("NEG", takes=(NUMBER,), returns=NUMBER, examples={"-(1 + 2)": -3})
+@scalar("NEG", takes=(NUMBER,), returns=NUMBER, estimate=Estimate.__neg__, examples={"-(1 + 2)": -3})
 def negate(code: Emitter, call: Call, a: Datum) -> Datum:
     """The negation."""
     return (-Bounded.of(a)).datum(a.form.scale) if isinstance(a.form, Fixed) else decimals.negate(code, a)
 
 
-@scalar("*", **NUMBERS, examples={"1.5 * 1.5": "2.25"})
+@scalar("*", **NUMBERS, estimate=Estimate.__mul__, examples={"1.5 * 1.5": "2.25"})
 def multiply(code: Emitter, call: Call, a: Datum, b: Datum) -> Datum:
     """The product, rounded to 38 digits."""
     try:
@@ -70,7 +71,13 @@ def multiply(code: Emitter, call: Call, a: Datum, b: Datum) -> Datum:
         return decimals.multiply(code, a, b)
 
 
-@scalar("/", **NUMBERS, raises=True, examples={"7 / 2": "3.5", "2 / 3": "0." + "6" * 37 + "7", "1 / 0": "ORA-01476"})
+@scalar(
+    "/",
+    **NUMBERS,
+    raises=True,
+    estimate=Estimate.__truediv__,
+    examples={"7 / 2": "3.5", "2 / 3": "0." + "6" * 37 + "7", "1 / 0": "ORA-01476"},
+)
 def divide(code: Emitter, call: Call, a: Datum, b: Datum) -> Datum:
     """The quotient, rounded to 38 digits."""
     check_divisor(code, a, b)

@@ -6,10 +6,11 @@ from typing import Any
 from pxdb.functions import arithmetic
 from pxdb.functions.arithmetic import NUMBERS, double
 from pxdb.functions.casts import round_number
+from pxdb.functions.estimates import Estimate, Verdict
 from pxdb.functions.nulls import any_null, nulled, unless_null
 from pxdb.functions.registry import Argument, Call, Nulls, Typed, literal, macro, scalar
 from pxdb.jit.emitter import Emitter
-from pxdb.jit.values import I32
+from pxdb.jit.values import I32, I128, Value
 from pxdb.runtime import decimals
 from pxdb.runtime.bounded import MOST_SCALE, Bounded, Rounding, width
 from pxdb.runtime.comparison import equal, less
@@ -35,6 +36,24 @@ def _operands(call: Any) -> Sequence[Typed]:
     return (*call.args[0].args, *call.args[1:]) if _rounds_quotient(call) else call.args
 
 
+def _facts(intrinsic: str) -> dict[str, Any]:
+    """Of a function that rounds a NUMBER as an intrinsic does a double."""
+
+    def verdict(call: Any) -> Verdict | None:
+        places = literal(call.args[1]) if call.args[1:] else 0
+        if not isinstance(places, int) or abs(places) >= MOST_SCALE:
+            return None
+
+        def rounded(code: Emitter, number: Estimate, *_: Estimate) -> tuple[Datum, Value]:
+            low, high = (code.intrinsic(intrinsic, end * 10.0**places) for end in number.ends)
+            # Beyond 2**48 the error alone keeps the two apart.
+            return decimals.wide(decimals.nearest(code, low).to(I128), code.const(I32, -places)), low - high == 0
+
+        return rounded
+
+    return {"operands": _operands, "verdict": verdict}
+
+
 def _to_places(code: Emitter, call: Call, operands: tuple[Datum, ...], rounding: Rounding) -> Datum:
     places = whole(code, operands[-1], _MOST_PLACES) if call.args[1:] else Bounded.exactly(code, 0)
     if len(operands) > len(call.args):
@@ -48,7 +67,7 @@ def _to_places(code: Emitter, call: Call, operands: tuple[Datum, ...], rounding:
     "ROUND",
     **NUMBERS,
     optional=1,
-    operands=_operands,
+    **_facts("round"),
     examples={"ROUND(-2.5)": -3, "ROUND(1.005, 2)": "1.01", "ROUND(1250, -2)": 1300},
 )
 def round_(code: Emitter, call: Call, *operands: Datum) -> Datum:
@@ -56,25 +75,25 @@ def round_(code: Emitter, call: Call, *operands: Datum) -> Datum:
     return _to_places(code, call, operands, Rounding.NEAREST)
 
 
-@scalar("TRUNC", **NUMBERS, optional=1, operands=_operands, examples={"TRUNC(-1.99, 1)": "-1.9"})
+@scalar("TRUNC", **NUMBERS, optional=1, **_facts("trunc"), examples={"TRUNC(-1.99, 1)": "-1.9"})
 def trunc(code: Emitter, call: Call, *operands: Datum) -> Datum:
     """Cuts to some decimal places, by default none."""
     return _to_places(code, call, operands, Rounding.TOWARD_ZERO)
 
 
-@scalar("FLOOR", **_NUMBER, operands=_operands, examples={"FLOOR(-1.5)": -2})
+@scalar("FLOOR", **_NUMBER, **_facts("floor"), examples={"FLOOR(-1.5)": -2})
 def floor(code: Emitter, call: Call, *operands: Datum) -> Datum:
     """The greatest whole number that is not above it."""
     return _to_places(code, call, operands, Rounding.FLOOR)
 
 
-@scalar("CEIL", **_NUMBER, operands=_operands, examples={"CEIL(-1.5)": -1})
+@scalar("CEIL", **_NUMBER, **_facts("ceil"), examples={"CEIL(-1.5)": -1})
 def ceil(code: Emitter, call: Call, *operands: Datum) -> Datum:
     """The least whole number that is not below it."""
     return _to_places(code, call, operands, Rounding.CEILING)
 
 
-@scalar("ABS", **_NUMBER, examples={"ABS(-1.5)": "1.5"})
+@scalar("ABS", **_NUMBER, estimate=Estimate.__abs__, examples={"ABS(-1.5)": "1.5"})
 def abs_(code: Emitter, call: Call, number: Datum) -> Datum:
     """The magnitude."""
     if isinstance(number.form, Fixed):

@@ -2,9 +2,10 @@
 
 from decimal import Decimal
 
+from pxdb.functions import estimates
 from pxdb.functions.nulls import unless_null
 from pxdb.functions.registry import Argument, Call, macro, scalar
-from pxdb.jit.emitter import Emitter, Routine
+from pxdb.jit.emitter import Emitter
 from pxdb.runtime import decimals, decimals_powers
 from pxdb.runtime.datum import Datum
 from pxdb.types.datatypes import BINARY_DOUBLE, NUMBER
@@ -13,33 +14,34 @@ _FACTS = {"returns": NUMBER, "raises": True}
 _MOST_FACTORS = 6
 
 
-def _applied(code: Emitter, routine: Routine, *numbers: Datum) -> Datum:
-    operands = (part for number in numbers for part in decimals.parts(code, number))
-    return decimals.checked(code, *code.call(routine, *operands))
-
-
-@scalar("EXP", takes=(NUMBER,), **_FACTS, examples={"ROUND(EXP(1), 5)": Decimal("2.71828")})
+@scalar("EXP", takes=(NUMBER,), **_FACTS, estimate=estimates.exp, examples={"ROUND(EXP(1), 5)": Decimal("2.71828")})
 def exp(code: Emitter, call: Call, number: Datum) -> Datum:
     """The number e to a power."""
-    return _applied(code, decimals_powers.exp, number)
+    return decimals.applied(code, decimals_powers.exp, number)
 
 
-@scalar("LN", takes=(NUMBER,), **_FACTS, examples={"LN(1)": 0, "LN(0)": "ORA-01428"})
+@scalar("LN", takes=(NUMBER,), **_FACTS, estimate=estimates.ln, examples={"LN(1)": 0, "LN(0)": "ORA-01428"})
 def ln(code: Emitter, call: Call, number: Datum) -> Datum:
     """The natural logarithm."""
     is_invalid = decimals.parts(code, number)[0] <= 0
     code.raise_if(unless_null(is_invalid, number), 1428, "argument is out of range: LN takes only positive numbers")
-    return _applied(code, decimals_powers.ln, number)
+    return decimals.applied(code, decimals_powers.ln, number)
 
 
-@scalar("LOG", takes=(NUMBER, NUMBER), **_FACTS, examples={"LOG(10, 1000)": 3, "LOG(1, 5)": "ORA-01428"})
+@scalar(
+    "LOG",
+    takes=(NUMBER, NUMBER),
+    **_FACTS,
+    estimate=lambda base, x: estimates.ln(x) / estimates.ln(base),
+    examples={"LOG(10, 1000)": 3, "LOG(1, 5)": "ORA-01428"},
+)
 def log(code: Emitter, call: Call, base: Datum, number: Datum) -> Datum:
     """The logarithm, to the base of the first argument, of the second."""
-    digits, tens = decimals.parts(code, decimals.stripped(code, base))
-    is_invalid = (digits <= 0) | ((digits == 1) & (tens == 0)) | (decimals.parts(code, number)[0] <= 0)
+    digits, tens = decimals.parts(code, base)
+    is_invalid = (digits <= 0) | decimals.is_one(code, digits, tens) | (decimals.parts(code, number)[0] <= 0)
     message = "argument is out of range: LOG takes positive numbers, and a base other than 1"
     code.raise_if(unless_null(is_invalid, base, number), 1428, message)
-    return _applied(code, decimals_powers.log, base, number)
+    return decimals.applied(code, decimals_powers.log, base, number)
 
 
 @macro("POWER", takes=(BINARY_DOUBLE, BINARY_DOUBLE))
@@ -51,7 +53,7 @@ def power(base: Argument, exponent: Argument) -> str:
     return "SQRT(:1)" if exponent.value == Decimal("0.5") else '"ANY POWER"(:1, :2)'
 
 
-@scalar("ANY POWER", takes=(NUMBER, NUMBER), **_FACTS)
+@scalar("ANY POWER", takes=(NUMBER, NUMBER), **_FACTS, estimate=lambda x, y: estimates.exp(y * estimates.ln(x)))
 def any_power(code: Emitter, call: Call, base: Datum, exponent: Datum) -> Datum:
     shortest = decimals.stripped(code, exponent)
     digits, (times, tens) = decimals.parts(code, base)[0], decimals.parts(code, shortest)
@@ -59,4 +61,4 @@ def any_power(code: Emitter, call: Call, base: Datum, exponent: Datum) -> Datum:
     code.raise_if((digits < 0) & (times != 0) & (tens < 0), 1428, message)
     message = "divisor is equal to zero: POWER cannot raise 0 to a negative power"
     code.raise_if(unless_null((digits == 0) & (times < 0), base), 1476, message)
-    return _applied(code, decimals_powers.raised, base, shortest)
+    return decimals.applied(code, decimals_powers.raised, base, shortest)

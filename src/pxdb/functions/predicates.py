@@ -5,7 +5,8 @@ from functools import reduce, wraps
 from operator import or_
 from typing import Any, TypeAlias
 
-from pxdb.functions.arithmetic import cross_multiplied, is_quotient
+from pxdb.functions.arithmetic import cross_multiplied, double, is_quotient
+from pxdb.functions.estimates import Estimate, Verdict
 from pxdb.functions.nulls import any_null
 from pxdb.functions.registry import ALIKE, ANY, Call, Nulls, Typed, macro, scalar
 from pxdb.jit.emitter import Emitter
@@ -14,7 +15,7 @@ from pxdb.runtime.bounded import Bounded
 from pxdb.runtime.comparison import equal, less
 from pxdb.runtime.conversions import narrow
 from pxdb.runtime.datum import Datum
-from pxdb.types.datatypes import BOOLEAN
+from pxdb.types.datatypes import BOOLEAN, Kind
 from pxdb.types.forms import Fixed, Truth
 
 Test: TypeAlias = Callable[[Emitter, Datum, Datum], Value]
@@ -43,7 +44,14 @@ def _comparison(name: str, examples: dict[str, object]) -> Callable[[Test], Test
                 return truth(test(code, *cross_multiplied(code, *operands)))
             return truth(test(code, *reversed(cross_multiplied(code, operands[1], operands[2], operands[0]))))
 
-        scalar(name, **_COMPARISON, operands=_operands, examples=examples)(body)
+        def of_estimates(code: Emitter, a: Estimate, b: Estimate) -> tuple[Datum, Value]:
+            is_apart = code.intrinsic("fabs", a.value - b.value) > (a.error + b.error) * 2.0
+            return truth(test(code, double(a.value), double(b.value))), is_apart
+
+        def verdict(call: Call) -> Verdict | None:
+            return of_estimates if all(arg.type.kind is Kind.NUMBER for arg in call.args) else None
+
+        scalar(name, **_COMPARISON, operands=_operands, verdict=verdict, examples=examples)(body)
         return test
 
     return declare

@@ -102,6 +102,9 @@ class Function(Declaration):
     session: tuple[str, ...] = ()
     # What an inline body is given in place of the arguments, if it can do better by looking inside them.
     operands: Callable[[Any], Sequence[Any]] = attrgetter("args")
+    # estimate(*estimates) gives the Estimate of a NUMBER. verdict(call) gives a Verdict, if estimates can settle it.
+    estimate: Callable[..., Any] | None = None
+    verdict: Callable[[Any], Callable[..., Any] | None] | None = None
 
 
 @immutable(eq=False)

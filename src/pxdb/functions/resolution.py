@@ -26,7 +26,7 @@ from pxdb.types.datatypes import VARCHAR2, DataType, Kind
 _GROUPS = (
     ("aggregates", "predicates", "arithmetic", "date_arithmetic", "casts"),
     ("patterns", "numeric", "square_root", "substrings", "text", "long_text", "dates", "choices", "checks"),
-    ("unmasked", "hashing", "powers", "batch"),
+    ("unmasked", "hashing", "powers", "trigonometry", "batch"),
 )
 _importing = threading.Lock()
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pxdb.jit.emitter import Emitter
 from pxdb.jit.values import I1, Value
+from pxdb.operators.estimation import settled
 from pxdb.planner.expressions import And, Call, Case, Expr, Junction, Literal
 from pxdb.runtime import codes
 from pxdb.runtime.conversions import choose, constant, convert
@@ -31,11 +32,8 @@ class Special(Expr):
 def evaluate(row: Row, expr: Expr) -> Datum:
     code = row.code
     match expr:
-        case Call(function):
-            assert function.inline is not None, "batch functions are taken out beforehand"
-            datums = [row.value(arg) for arg in function.operands(expr)]
-            result: Datum = function.inline(code, expr, *(in_form(code, each, decoded(each.form)) for each in datums))
-            return result
+        case Call():
+            return settled(row, expr, lambda: _called(row, expr))
         case Literal(value, type):
             return constant(code, value, type)
         case Junction():
@@ -46,6 +44,14 @@ def evaluate(row: Row, expr: Expr) -> Datum:
         case Special():
             return expr.emit(row)
     raise AssertionError(f"nothing provides {expr}")
+
+
+def _called(row: Row, call: Call) -> Datum:
+    code, function = row.code, call.function
+    assert function.inline is not None, "batch functions are taken out beforehand"
+    datums = [row.value(arg) for arg in function.operands(call)]
+    result: Datum = function.inline(code, call, *(in_form(code, each, decoded(each.form)) for each in datums))
+    return result
 
 
 def in_form(code: Emitter, datum: Datum, form: Form) -> Datum:

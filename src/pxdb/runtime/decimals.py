@@ -7,8 +7,8 @@ by its reciprocal, and any other divisor by `next_digits`.
 
 from functools import cache
 
-from pxdb.jit.emitter import Emitter, routine
-from pxdb.jit.values import F64, I1, I32, I64, I128, Operand, Type, Value
+from pxdb.jit.emitter import Emitter, Routine, routine
+from pxdb.jit.values import F64, I1, I8, I32, I64, I128, Operand, Type, Value
 from pxdb.runtime.bounded import Rounding, high_half, reciprocal, resized
 from pxdb.runtime.datum import Datum
 from pxdb.types.forms import Fixed, Wide
@@ -41,8 +41,12 @@ def checked(code: Emitter, coefficient: Value, exponent: Value) -> Datum:
     return wide(coefficient, exponent)
 
 
+def applied(code: Emitter, function: Routine, *numbers: Datum) -> Datum:
+    return checked(code, *code.call(function, *(part for number in numbers for part in parts(code, number))))
+
+
 def add(code: Emitter, a: Datum, b: Datum) -> Datum:
-    return checked(code, *code.call(_add, *parts(code, a), *parts(code, b)))
+    return applied(code, _add, a, b)
 
 
 def negate(code: Emitter, a: Datum) -> Datum:
@@ -51,7 +55,7 @@ def negate(code: Emitter, a: Datum) -> Datum:
 
 
 def multiply(code: Emitter, a: Datum, b: Datum) -> Datum:
-    return checked(code, *code.call(_multiply, *parts(code, a), *parts(code, b)))
+    return applied(code, _multiply, a, b)
 
 
 def divide(code: Emitter, a: Datum, b: Datum) -> Datum:
@@ -110,6 +114,15 @@ def digit_count(code: Emitter, magnitude: Value) -> Value:
     return least + (~magnitude.below(power(code, least, magnitude.type))).to(I32)
 
 
+def magnitude_order(code: Emitter, coefficient: Value, exponent: Value) -> Value:
+    """The least power of ten that is above a NUMBER other than 0."""
+    return digit_count(code, _abs(code, coefficient)) + exponent
+
+
+def is_one(code: Emitter, coefficient: Value, exponent: Value) -> Value:
+    return (coefficient == power(code, code.intrinsic("umin", -exponent, DIGITS))) & (-exponent).below(DIGITS)
+
+
 def split(code: Emitter, magnitude: Value, count: Value) -> tuple[Value, Value]:
     """A magnitude without its last `count` digits, and those digits."""
     table = code.constant_bytes(_reciprocals())
@@ -126,7 +139,7 @@ def _abs(code: Emitter, value: Value) -> Value:
     return code.intrinsic("abs", value)
 
 
-def _signed(code: Emitter, magnitude: Value, negative: Value) -> Value:
+def signed(code: Emitter, magnitude: Value, negative: Value) -> Value:
     ones = -negative.to(magnitude.type)  # LLVM would make a branch of a select, and signs are hard to predict
     return (magnitude ^ ones) - ones
 
@@ -141,7 +154,15 @@ def finish_number(code: Emitter, magnitude: Value, negative: Value, exponent: Va
     ordinary = (exponent - LOWEST_POWER).below(HIGHEST_POWER - DIGITS - LOWEST_POWER)
     with code.when(~(ordinary & magnitude.below(LIMIT)), rarely=True):
         code.finish(*code.call(_extreme, magnitude, negative, exponent))
-    code.finish(_signed(code, magnitude, negative), exponent)
+    code.finish(signed(code, magnitude, negative), exponent)
+
+
+def finish_short(code: Emitter, magnitude: Value, negative: Value, exponent: Value) -> None:
+    """The same for 38 digits of what may be a short number, which is better off without its trailing zeros."""
+    with code.when(magnitude.to(I8) == 0, rarely=True):
+        digits, tens = code.call(strip_zeros, magnitude, exponent)
+        finish_number(code, digits, negative, tens)
+    finish_number(code, magnitude, negative, exponent)
 
 
 @routine((I128, I1, I32), _NUMBER)
@@ -150,7 +171,7 @@ def _extreme(code: Emitter, magnitude: Value, negative: Value, exponent: Value) 
     return_if(code, (magnitude == 0) | (leading < LOWEST_POWER), 0, 0)
     return_if(code, leading > HIGHEST_POWER, 0, OVERFLOW)
     carried = magnitude == LIMIT
-    code.finish(_signed(code, code.select(carried, LIMIT // 10, magnitude), negative), exponent + carried.to(I32))
+    code.finish(signed(code, code.select(carried, LIMIT // 10, magnitude), negative), exponent + carried.to(I32))
 
 
 # Routines
@@ -218,12 +239,17 @@ def halves(code: Emitter, magnitude: Value) -> None:
     code.finish(*(half.to(I64) for half in split(code, magnitude, code.const(I32, 19))))
 
 
-def _approximately(code: Emitter, number: Value) -> Value:
-    if number.type == I64:
+def approximately(code: Emitter, number: Value) -> Value:
+    if number.type.bits <= 64:
         return number.to(F64)
     magnitude = _abs(code, number)
     size = magnitude.shift_right(64).to(I64).to(F64) * 2.0**64 + magnitude.to(I64).to(F64, signed=False)
     return (size.bits_as(I64) | (number >> 64).to(I64) & 1 << 63).bits_as(F64)
+
+
+def nearest(code: Emitter, double: Value) -> Value:
+    """The nearest I64 to a double below 2**51."""
+    return (double + _ROUNDER).bits_as(I64) - code.const(F64, _ROUNDER).bits_as(I64)
 
 
 def next_digits(code: Emitter, rest: Value, factor: Value, divisor: Value, inverse: Value) -> tuple[Value, Value]:
@@ -232,8 +258,7 @@ def next_digits(code: Emitter, rest: Value, factor: Value, divisor: Value, inver
     The integer is a floating-point estimate. The remainder is then no larger than about the divisor, so wrapping
     arithmetic finds it exactly although the product overflows, and the next step makes up for the estimate's error.
     """
-    shifted = _approximately(code, rest) * (inverse * factor.to(F64)) + _ROUNDER
-    digits = shifted.bits_as(I64) - code.const(F64, _ROUNDER).bits_as(I64)
+    digits = nearest(code, approximately(code, rest) * (inverse * factor.to(F64)))
     return digits, rest * factor.to(rest.type) - digits.to(rest.type) * divisor
 
 
@@ -250,12 +275,12 @@ def _long_division(code: Emitter, a: Value, b: Value, exponent: Value) -> None:
 
     def finish(magnitude: Value, exponent: Value) -> None:
         if a.type == I64:  # short Fixed operands cannot leave NUMBER's range
-            code.finish(_signed(code, magnitude, negative), exponent)
+            code.finish(signed(code, magnitude, negative), exponent)
         else:
             finish_number(code, magnitude, negative, exponent)
 
     rest, divisor, a_zeros, b_zeros = _levelled(code, _abs(code, a), _abs(code, b))
-    inverse, proper = code.const(F64, 1) / _approximately(code, divisor), rest.below(divisor)
+    inverse, proper = code.const(F64, 1) / approximately(code, divisor), rest.below(divisor)
     exponent = exponent - a_zeros + b_zeros - 12 - proper.to(I32)
     first, rest = next_digits(code, rest, power(code, proper.to(I32) + 12, I64), divisor, inverse)
     with code.when(rest == 0):
@@ -285,7 +310,7 @@ def _modulo(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: Va
     exponent = b_exponent - b_zeros
     zeros, rest = code.variable(I32, a_exponent - a_zeros - exponent), code.variable(I128, dividend)
     return_if(code, zeros.get() < 0, a, a_exponent)
-    inverse = code.const(F64, 1) / _approximately(code, divisor)
+    inverse = code.const(F64, 1) / approximately(code, divisor)
     with code.loop() as loop:
         brought_down = code.intrinsic("smin", zeros.get(), 13)
         rest.set(next_digits(code, rest.get(), power(code, brought_down, I64), divisor, inverse)[1])
@@ -323,14 +348,14 @@ def strip_zeros(code: Emitter, a: Value, exponent: Value) -> None:
     return_if(code, a == 0, 0, 0)
     with code.when(_abs(code, a).below(10**16)):
         digits, zeros = _without_zeros(code, _abs(code, a.to(I64)), (8, 4, 2, 1))
-        code.finish(_signed(code, digits, a < 0).to(I128), exponent + zeros)
+        code.finish(signed(code, digits, a < 0).to(I128), exponent + zeros)
     magnitude, count = code.variable(I128, _abs(code, a)), code.variable(I32, exponent)
     with code.loop() as loop:
         digits, zeros = _without_zeros(code, magnitude.get(), (4, 2, 1))
         magnitude.set(digits)
         count.add(zeros)
         loop.leave_if(zeros < 7)
-    code.finish(_signed(code, magnitude.get(), a < 0), count.get())
+    code.finish(signed(code, magnitude.get(), a < 0), count.get())
 
 
 def order(a: Value, b: Operand) -> Value:
@@ -343,14 +368,14 @@ def _compare(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: V
     return_if(code, (a_exponent == b_exponent) | ((a ^ b) < 0) | (a == 0) | (b == 0), order(a, b))
     x, y, a_zeros, b_zeros = _levelled(code, _abs(code, a), _abs(code, b))
     by_size = order(a_exponent - a_zeros, b_exponent - b_zeros)
-    code.finish(_signed(code, code.select(by_size == 0, order(x, y), by_size), a < 0))
+    code.finish(signed(code, code.select(by_size == 0, order(x, y), by_size), a < 0))
 
 
 @routine(_NUMBER, (I128, I1))
 def _integer(code: Emitter, a: Value, exponent: Value) -> None:
     return_if(code, (exponent == 0) | (a == 0), a, 1)
-    return_if(code, (exponent < -DIGITS) | (digit_count(code, _abs(code, a)) + exponent > DIGITS), 0, 0)
+    return_if(code, (exponent < -DIGITS) | (magnitude_order(code, a, exponent) > DIGITS), 0, 0)
     with code.when(exponent > 0):
         code.finish(a * power(code, exponent), 1)
     head, tail = split(code, _abs(code, a), -exponent)
-    code.finish(_signed(code, head, a < 0), tail == 0)
+    code.finish(signed(code, head, a < 0), tail == 0)

@@ -22,6 +22,13 @@ def to_double(code: Emitter, number: Datum) -> Value:
     return code.call(_to_double, *decimals.parts(code, number))[0]
 
 
+def roughly(code: Emitter, number: Datum) -> Value:
+    """Quicker than `to_double`, and out by a few units in the last place."""
+    if isinstance(number.form, Fixed):
+        return decimals.approximately(code, number.value) * float(Decimal(f"1e{-number.form.scale}"))
+    return code.call(_roughly, *decimals.parts(code, number))[0]
+
+
 def from_double(code: Emitter, double: Value) -> Datum:
     """The number of 15, 16 or 17 digits that reads back as the same double. NaN must not reach here."""
     return decimals.checked(code, *code.call(_from_double, double))
@@ -51,6 +58,13 @@ def _to_double(code: Emitter, coefficient: Value, exponent: Value) -> None:
         error = error + (piece - (total - before))
     total, error = _scaled(code, total, error, exponent)
     code.finish(code.select(coefficient < 0, -(total + error), total + error))
+
+
+@routine((I128, I32), (F64,))
+def _roughly(code: Emitter, coefficient: Value, exponent: Value) -> None:
+    return_if(code, coefficient == 0, 0.0)
+    scale = code.load(F64, code.constant_bytes(_table()), exponent - _POWERS.start, 16)
+    code.finish(decimals.approximately(code, coefficient) * scale)
 
 
 @routine((F64,), (I128, I32))
