@@ -210,8 +210,11 @@ def to_arrow(vector: Vector, type: DataType) -> Any:
 
 def to_table(names: Sequence[str], types: Sequence[DataType], chunks: Sequence[Sequence[Vector]]) -> Any:
     """An Arrow table of a result, given each chunk's vectors."""
-    columns = [to_column([chunk[place] for chunk in chunks], type) for place, type in enumerate(types)]
-    return pa.Table.from_arrays([in_38_digits(column) for column in columns], names=list(names))
+    columns = []
+    for place, type in enumerate(types):
+        vectors = [chunk[place] for chunk in chunks]
+        columns.append(to_column(in_38_digits(vectors, type) if type.kind is Kind.NUMBER else vectors, type))
+    return pa.Table.from_arrays(columns, names=list(names))
 
 
 def to_column(vectors: Sequence[Vector], type: DataType, target: Any = None) -> Any:
@@ -265,7 +268,7 @@ def _to_array(vector: Vector, type: DataType, target: Any) -> Any:
     if kind is Kind.NULL or (nulls is not None and nulls.all()):
         return pa.nulls(len(vector), target)
     if isinstance(form, Coded):
-        if len(vector) < form.dictionary.size:
+        if len(vector) < max(form.dictionary.size, text.WORTH_ARROW):  # Arrow's `take` is slow to import
             return _to_array(decode(vector), type, target)
         entries = text.as_binary(form.dictionary.entries)
         entries = entries.cast(pa.large_binary()) if str(target).startswith("large_") else entries

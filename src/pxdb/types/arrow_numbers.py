@@ -1,6 +1,7 @@
 """Choosing the Arrow type of a NUMBER column, and laying its values out in that type."""
 
 from collections.abc import Iterator, Sequence
+from math import floor, inf, log10
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import pyarrow as pa
 
 from pxdb.types import encoding_numbers as numbers
 from pxdb.types.datatypes import NUMBER, DataType
-from pxdb.types.encoding import take, to_scalars
+from pxdb.types.encoding import recode, take, tighten, to_scalars
 from pxdb.types.encoding_text import arrow_values
-from pxdb.types.forms import Fixed, Wide
+from pxdb.types.encoding_words import Decimals, times_ten
+from pxdb.types.forms import FIXED_LIMIT, Fixed, Wide
 from pxdb.types.vectors import EXPONENT_BIAS, Array, Vector
 
 _MOST_ARROW_DIGITS = 76
@@ -33,23 +35,37 @@ def number_type(vectors: Sequence[Vector], type: DataType) -> Any:
     return pa.decimal256(_MOST_ARROW_DIGITS, scale) if digits <= _MOST_ARROW_DIGITS else pa.float64()
 
 
-def in_38_digits(column: Any) -> Any:
+def in_38_digits(vectors: Sequence[Vector], type: DataType) -> list[Vector]:
     """Round quotients of differing size to one scale, since many libraries cannot read decimal256.
 
-    A column is left as it is if any value would keep too few digits.
+    Numbers are left as they are if they need no rounding, or if any would keep too few digits.
     """
-    if not pa.types.is_decimal256(column.type):
-        return column
-    import pyarrow.compute as pc
+    vectors = [tighten(vector, type) if isinstance(vector.form, Wide) else vector for vector in vectors]
+    if all(isinstance(vector.form, Fixed) for vector in vectors) and _fits_38_digits(vectors, type):
+        return vectors
+    columns = [Decimals(recode(vector, Wide(vector.form.nullable))) for vector in vectors]
+    least, most = inf, 0.0
+    for sizes in (column.sizes()[column.is_nonzero] for column in columns):
+        least, most = sizes.min(initial=least), sizes.max(initial=most)
+    if not most:
+        return [tighten(vector, type) for vector in vectors]
+    scale = numbers.MOST_DIGITS - 1 - max(_whole_digits(most), 0)  # one digit is spare, for a carry
+    if scale < 0 or _whole_digits(least) + scale < _LEAST_KEPT_DIGITS:
+        return vectors
+    form = Fixed(-FIXED_LIMIT, FIXED_LIMIT, scale, nullable=True)
+    return [
+        numbers.words_vector(*column.at_scale(scale)[:2], numbers.null_rows(vector), form)
+        for column, vector in zip(columns, vectors, strict=True)
+    ]
 
-    sizes = pc.abs(column)
-    least, most = pc.min_max(sizes.filter(pc.sign(sizes).cast(pa.bool_()))).as_py().values()
-    if most is None:  # all are zero or NULL
-        return column.cast(pa.decimal128(numbers.MOST_DIGITS, 0))
-    scale = numbers.MOST_DIGITS - 1 - max(most.adjusted() + 1, 0)  # one digit is spare, for a carry
-    if scale < 0 or least.adjusted() + 1 + scale < _LEAST_KEPT_DIGITS:
-        return column
-    return pc.round(column, scale, "half_towards_infinity").cast(pa.decimal128(numbers.MOST_DIGITS, scale))
+
+def _whole_digits(size: float) -> int:
+    """Of a number that this float is near. It errs upwards, just below a power of ten."""
+    return floor(log10(size) + 1e-12) + 1
+
+
+def _fits_38_digits(vectors: Sequence[Vector], type: DataType) -> bool:
+    return bool(pa.types.is_int64(exact := number_type(vectors, type)) or pa.types.is_decimal128(exact))
 
 
 def _range(vector: Vector) -> Fixed:
@@ -57,6 +73,8 @@ def _range(vector: Vector) -> Fixed:
     form = vector.form
     if isinstance(form, Fixed) and form.scale <= numbers.MOST_DIGITS and (form.scale or form.bits <= 64):
         return form
+    if isinstance(form, Fixed) and isinstance(tight := tighten(vector, NUMBER).form, Fixed):
+        return tight
     return (_is_large_and_wide(vector) and _wide_range(vector)) or _measured_range(vector)
 
 
@@ -108,8 +126,8 @@ def number_values(vector: Vector, target: Any) -> Array:
     if target == pa.float64():
         return np.array(to_scalars(vector, NUMBER), np.float64)
     form, scale, count = vector.form, getattr(target, "scale", 0), target.byte_width // 8
-    if isinstance(form, Fixed) and form.bits > 64 and (count, scale) == (2, form.scale):
-        low, high = numbers.fixed_words(vector)
+    if isinstance(form, Fixed) and count == 2 and scale >= form.scale and form.in_units(scale, 1).bits > 64:
+        low, high = times_ten(*numbers.fixed_words(vector), scale - form.scale)
         return np.stack((low, high.view(np.uint64)), axis=1)
     if _is_large_and_wide(vector):
         words = np.zeros((len(vector), count), np.uint64)

@@ -217,7 +217,11 @@ def tighten(vector: Vector, type: DataType) -> Vector:
         return Vector(with_nulls(form, not codes.all()), codes)
     if len(codes) > FEW_ROWS:
         # If the first rows need the present units, so do all, and no value need be decoded.
-        sample = tighten(vector.slice(0, FEW_ROWS), type).form
+        sample = (head := tighten(vector.slice(0, FEW_ROWS), type)).form
+        if isinstance(form, Fixed) and codes.dtype != UINT128 and not codes[0] and not codes.max():  # all are NULL
+            zeros = padded(len(codes), head.codes.dtype)
+            zeros[:] = 0
+            return Vector(sample, zeros, head.base)
         if isinstance(sample, Wide):
             return recode(vector, Wide(numbers.null_rows(vector) is not None))
         same_units = isinstance(form, Fixed) and isinstance(sample, Fixed) and _units(sample) == _units(form)
@@ -227,7 +231,8 @@ def tighten(vector: Vector, type: DataType) -> Vector:
             if nullable:
                 low = int((codes - codes.dtype.type(1)).min()) + 1  # NULL wraps around to the highest code
             return recode(vector, Fixed(vector.base + low, vector.base + high, *_units(form), nullable))
-        if type.kind is Kind.NUMBER and codes.itemsize > 8 and (tight := words.tightened(vector)) is not None:
+        assert isinstance(sample, Fixed)
+        if type.kind is Kind.NUMBER and codes.itemsize > 8 and (tight := words.tightened(vector, sample.scale)):
             return tight
     integers, nulls, scale = numbers.integers_of(vector)
     return numbers.tight_vector(integers, nulls, type, scale, form.step if isinstance(form, Fixed) else 1)

@@ -12,6 +12,7 @@ from pxdb.types.vectors import CODE_TYPES, Array, Vector, code_bytes, padded
 
 WORTH_ARROW = 8192  # rows
 _WORTH_NUMPY = 64
+_MOST_INDEXED_BYTES = 1 << 20  # NumPy takes text with an index for every byte
 
 
 def padded_copy(array: Array, dtype: Any = None) -> Array:
@@ -109,14 +110,17 @@ def binary_parts(array: Any) -> tuple[Array, Array]:
 
 
 def take_text(vector: Vector, indexes: Array, form: Text) -> Vector:
-    if len(indexes) >= WORTH_ARROW:
-        import pyarrow as pa
+    if len(indexes) < WORTH_ARROW:
+        starts = vector.codes[:-1][indexes].astype(np.int64)
+        lengths = vector.codes[1:][indexes] - starts
+        offsets = np.concatenate(([0], np.cumsum(lengths)))
+        if offsets[-1] <= _MOST_INDEXED_BYTES:
+            places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+            return text_vector(offsets, vector.heap[places], form)
 
-        return text_vector(*binary_parts(as_binary(vector).cast(pa.large_binary()).take(arrow_indexes(indexes))), form)
-    starts = vector.codes[:-1][indexes].astype(np.int64)
-    lengths = vector.codes[1:][indexes] - starts
-    offsets = np.concatenate(([0], np.cumsum(lengths)))
-    return text_vector(offsets, vector.heap[np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])], form)
+    import pyarrow as pa
+
+    return text_vector(*binary_parts(as_binary(vector).cast(pa.large_binary()).take(arrow_indexes(indexes))), form)
 
 
 def join_texts(vectors: Sequence[Vector], form: Text) -> Vector:

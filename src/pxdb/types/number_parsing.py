@@ -65,7 +65,7 @@ def nearest_floats(coefficients: Array, exponents: Array) -> Array:
     if numbers.magnitudes(coefficients).max(initial=0) < 1 << 53 and np.abs(exponents).max(initial=0) <= 22:
         # Both operands are exact, so there is only one rounding.
         exact, powers = coefficients.astype(float), _EXACT_POWERS[np.abs(exponents)]
-        return np.where(exponents < 0, exact / powers, exact * powers)
+        return np.asarray(np.where(exponents < 0, exact / powers, exact * powers))
     if len(coefficients) >= WORTH_ARROW and coefficients.dtype != object:
         import pyarrow.compute as pc
 
