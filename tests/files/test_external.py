@@ -1,6 +1,7 @@
 """Exports, and external tables."""
 
 import errno
+import itertools
 import os
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -11,6 +12,7 @@ import pytest
 from support import rows
 
 import pxdb
+from pxdb.storage.external import exporting
 from pxdb.storage.external.arrow_sources import ParquetSource
 from pxdb.types.python import IntervalYM
 
@@ -171,3 +173,34 @@ def test_row_groups_are_chosen_again_for_each_bind_value(con, reads):
     for n in (5, 950, 5, -1, None):
         expected = [(Decimal(n) / 4,)] if n in (5, 950) else []
         assert rows(con, "select price from history where id = :1", n) == expected
+
+
+@pytest.mark.parametrize("writes", range(1, 14, 3))
+def test_an_export_is_cancelled_while_arrow_writes(con, tmp_path, monkeypatch, writes):
+    write, counter = exporting._Checked.write, itertools.count()
+
+    def cancelling(file, data):
+        if next(counter) == writes:
+            con.cancel()
+        return write(file, data)
+
+    monkeypatch.setattr(exporting._Checked, "write", cancelling)
+    (out := tmp_path / "out").mkdir()
+    with pytest.raises(pxdb.Error, match="ORA-01013"):
+        con.export("select level a, level * level b from dual connect by level <= 300000", out / "t.parquet")
+    assert not list(out.iterdir())
+
+
+def test_long_rows_make_small_row_groups(con, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "_GROUP_BYTES", 1 << 20)
+    con.export("select rpad(level, 1000, 'x') v from dual connect by level <= 9000", tmp_path / "t.parquet")
+    assert 5 <= pq.read_metadata(tmp_path / "t.parquet").num_row_groups <= 10
+    assert con.load("t", tmp_path / "t.parquet") == 9000
+
+
+def test_export_names_what_is_wrong_with_its_arguments(con, tmp_path):
+    with pytest.raises(pxdb.Error, match=r"cannot tell the format of .*t.json; end the name with .parquet"):
+        con.export("dual", tmp_path / "t.json")
+    with pytest.raises(pxdb.Error, match="ORA-00942") as failure:
+        con.export("nothing", tmp_path / "t.csv")
+    assert failure.value.position is None

@@ -7,7 +7,7 @@ from typing import Any
 
 from pxdb.engine.binds import Binds
 from pxdb.engine.call import Call
-from pxdb.errors import error
+from pxdb.errors import Error, error
 from pxdb.types.vectors import Vector
 
 _NAME = r'(?:"[^"]+"|[\w$#]+)'
@@ -22,7 +22,11 @@ def export(call: Call, source: str, binds: Binds, path: str | os.PathLike[str], 
     query = f"select * from {source}" if _TABLE.fullmatch(source) else source
     if (command := session.parse(query).command) != "SELECT":
         raise error(928, f"missing SELECT keyword: export takes a table's name or a query, not {command}")
-    _, columns, result, stream, *_ = session.open_cursor(query, binds)
+    try:
+        _, columns, result, stream, *_ = session.open_cursor(query, binds)
+    except Error as failure:
+        failure.position = failure.position if query is source else None  # the user never wrote that query
+        raise
     rows = 0
 
     def chunks() -> Iterator[Sequence[Vector]]:

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from pxdb.errors import Error, error, unsupported
+from pxdb.running import check_stop
 from pxdb.storage.external.batches import BATCH_BYTES, BATCH_ROWS, Batch, Piece, reading, unreadable
 from pxdb.storage.external.parquet_footer import Footer
 from pxdb.storage.external.parquet_pages import Allocate, ChunkReader, OpenFile, time_unit
@@ -99,8 +100,13 @@ class ParquetSource:
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
         """Small row groups are read together."""
         starts, first, total = self._starts, 0, max(self._starts[-1], 1)
+        sizes = [0, *accumulate(group.total_byte_size for group in self.groups)]
         for stop in range(1, len(starts)):
-            if stop == len(self.groups) or starts[stop + 1] - starts[first] > BATCH_ROWS // 2:
+            if (
+                stop == len(self.groups)
+                or starts[stop + 1] - starts[first] > BATCH_ROWS // 2
+                or sizes[stop + 1] - sizes[first] > BATCH_BYTES // 2
+            ):
                 share = self.size * starts[stop] // total - self.size * starts[first] // total
                 yield Piece(share, partial(self.read, range(first, stop), wanted))
                 first = stop
@@ -158,6 +164,7 @@ class ParquetSource:
             rest = [position for position in wanted if position not in decoded]
             batches = self._by_arrow(run, rest)
             for start in range(0, rows, step):
+                check_stop()
                 count = min(step, rows - start)
                 columns = next(batches, {}) if rest else {}
                 if [len(array) for array in columns.values()] != [count] * len(rest):
@@ -214,7 +221,7 @@ class ObjectSource:
             elif not hasattr(value, "__arrow_c_stream__") and hasattr(value, "__arrow_c_array__"):
                 value = pa.table(value)
             if not hasattr(value, "__arrow_c_stream__"):
-                expected = "a path, a list of paths, or an Arrow, pandas or Polars table or stream"
+                expected = "a path, a list of paths, a dict of columns, or an Arrow, pandas or Polars table or stream"
                 raise error(932, f"inconsistent datatypes: cannot load {self.name}; expected {expected}")
             is_native = isinstance(value, pa.RecordBatchReader)
             self._reader = value if is_native else pa.RecordBatchReader.from_stream(value)

@@ -188,7 +188,7 @@ def _split(
     def append(start: Value, stop: Value) -> None:
         with code.when((place := offsets()) != 0):
             used = code.load(I32, place, row.get()).to(I64, signed=False) + length.get()
-            with code.when(used + (stop - start) > column_part(2), rarely=True):
+            with code.when(used + (stop - start) + _WORD > column_part(2), rarely=True):
                 code.finish(field.get())
             target = column_part(1) + used
             code.store(code.load(I8, start, lanes=_WORD), target)
@@ -272,7 +272,7 @@ def split_fields(text: Array, most_rows: int, dialect: Dialect, width: int, want
     """The wanted ones of the first `width` fields of each record. A field that a record lacks is NULL."""
     records, progress, columns = np.empty(most_rows, _RECORD), np.zeros(2, np.int64), np.zeros(width + 1, _COLUMN)
     offsets = {column: padded(most_rows + 1, np.uint32) for column in wanted}
-    heaps = {column: padded(len(text) // max(width, 1) + 1, np.uint8) for column in offsets}
+    heaps = {column: padded(len(text) // max(width, 1) + _WORD, np.uint8) for column in offsets}
     for column, heap in heaps.items():
         offsets[column][0] = 0
         columns[column] = address_of(offsets[column]), address_of(heap), len(heap)
@@ -281,7 +281,7 @@ def split_fields(text: Array, most_rows: int, dialect: Dialect, width: int, want
         done, rows = progress.tolist()
         used = int(offsets[full][rows])
         foreseen = used * len(text) // max(done, 1)
-        heap = padded(min(max(foreseen + foreseen // 8, 2 * len(heaps[full])), len(text)), np.uint8)
+        heap = padded(min(max(foreseen + foreseen // 8, 2 * len(heaps[full])), len(text)) + _WORD, np.uint8)
         heap[:used] = heaps[full][:used]
         heaps[full] = heap
         columns[full] = address_of(offsets[full]), address_of(heap), len(heap)

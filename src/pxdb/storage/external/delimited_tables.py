@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from pxdb.catalog.objects import External, Table
 from pxdb.errors import Error, error, unsupported
 from pxdb.runtime.control import Control
+from pxdb.runtime.memory import statement_limit
 from pxdb.storage.external.batches import BadValues, Batch, Piece, in_parallel
 from pxdb.storage.external.conversion import Reading, bad_value, convert
 from pxdb.storage.external.csv_layout import Layout, skip_lines
@@ -39,6 +40,7 @@ _ENCODINGS = {
     "JA16SJIS": "shift_jis",
     "ZHS16GBK": "gbk",
 }
+_BYTES_PER_THREAD = 100 << 20  # a block of text, and its fields
 _TRIMS = {"NOTRIM": Trim.NONE, "LTRIM": Trim.LEFT, "RTRIM": Trim.RIGHT, "LRTRIM": Trim.BOTH}
 
 
@@ -98,7 +100,9 @@ class _Rejects:
             self._count += rows
         if self._limit is not None and self._count > self._limit:
             reason = cause.message.rsplit("; ", 1)[0]  # without the advice, which is for `load`
-            raise error(30653, f"reject limit reached for {self._table}: {reason}; mend it or raise REJECT LIMIT")
+            mask = ", give the field a format such as DATE 'DD/MM/YYYY'," * reason.endswith("is not a date")
+            advice = f"mend it{mask} or raise REJECT LIMIT"
+            raise error(30653, f"reject limit reached for {self._table}: {reason}; {advice}")
 
 
 def _accepted(batch: Batch, columns: Sequence[_Column], rejects: _Rejects) -> list[Vector]:
@@ -117,6 +121,10 @@ def _accepted(batch: Batch, columns: Sequence[_Column], rejects: _Rejects) -> li
                 return []
             rows, texts, vectors = rows[kept], [take(v, kept) for v in texts], [take(v, kept) for v in vectors]
     return vectors
+
+
+def _spread(serve: Callable[[], None]) -> None:
+    parallel_map(lambda _: serve(), range(max(min(os.cpu_count() or 1, statement_limit() // _BYTES_PER_THREAD), 1)))
 
 
 class DelimitedContents(ExternalContents):
@@ -139,7 +147,7 @@ class DelimitedContents(ExternalContents):
                     extents[order] = len(vectors[0]), [store(each, field.type) for each, field in pairs]
 
         with scratch() as store:
-            in_parallel(pieces(), parse, lambda serve: parallel_map(lambda _: serve(), range(os.cpu_count() or 1)))
+            in_parallel(pieces(), parse, _spread)
         self._extents = [extents[order][1] for order in sorted(extents)]
         super().__init__(table.fields, [extents[order][0] for order in sorted(extents)], Reader())
 

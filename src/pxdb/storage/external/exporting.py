@@ -1,5 +1,6 @@
 """Writing a result to a Parquet or CSV file, which appears whole or not at all."""
 
+import io
 import os
 import secrets
 import shutil
@@ -8,12 +9,15 @@ from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any, BinaryIO, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pxdb.errors import error
+from pxdb.running import stoppable
+from pxdb.runtime.memory import statement_limit
 from pxdb.storage import system
-from pxdb.storage.external.batches import BATCH_ROWS
+from pxdb.storage.external.batches import BATCH_BYTES, BATCH_ROWS
 from pxdb.storage.external.csv_source import COMPRESSIONS
 from pxdb.storage.external.options import check_delimiter, invalid_option
 from pxdb.storage.external.text_output import as_text, constant, joined
@@ -22,13 +26,16 @@ from pxdb.storage.threads import parallel_map
 from pxdb.types.arrow import arrow_type, to_arrow, to_column
 from pxdb.types.datatypes import VARCHAR2, Kind
 from pxdb.types.encoding import from_scalars
-from pxdb.types.encoding_text import binary_parts
-from pxdb.types.forms import DAY, Fixed
+from pxdb.types.encoding_text import binary_parts, used_heap
+from pxdb.types.forms import DAY, Coded, Fixed, Text
 from pxdb.types.vectors import Vector
 
 Rows: TypeAlias = Sequence[Vector]  # one vector for each column
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv", ".txt": "csv"}
-_CSV_ROWS = 1 << 15  # formatted at a time
+_CSV_ROWS, _CSV_BYTES = 1 << 15, 1 << 21  # formatted at a time
+_GROUP_ROWS, _GROUP_BYTES = BATCH_ROWS // 2, BATCH_BYTES  # of a Parquet row group
+_WRITTEN_BYTES = 1 << 19  # between looks for a cancel, since compressing may be slow
+_VALUE_BYTES = 16  # for one that is not text
 
 
 class Export:
@@ -45,8 +52,11 @@ class Export:
         self._has_header = bool(given.pop("header", True))
         if given:
             raise error(922, f"missing or invalid option: {min(given)}; the options are format, delimiter and header")
+        if self._format is None:
+            advice = "end the name with .parquet, .csv or .tsv, or pass format='parquet' or format='csv'"
+            raise error(922, f"missing or invalid option: cannot tell the format of {self._path}; {advice}")
         if self._format not in ("parquet", "csv"):
-            raise invalid_option("format", self._format, "'parquet' or 'csv', unless the file's name ends with one")
+            raise invalid_option("format", self._format, "'parquet' or 'csv'")
         if self._format == "parquet" and self._compression:
             raise invalid_option("path", self._path, "named .parquet, as Parquet is compressed inside")
         if '"' in self._delimiter:
@@ -70,14 +80,17 @@ class Export:
             check()
             return _csv_lines(rows, fields, self._delimiter)
 
-        parts, wave = _slices(chunks, _CSV_ROWS), 4 * (os.cpu_count() or 1)
+        parts = (rows for rows, _ in _slices(chunks, _CSV_ROWS, _CSV_BYTES))
+        wave = min(2 * (os.cpu_count() or 1), statement_limit() // (16 * _CSV_BYTES) + 1)  # Arrow makes several copies
         with pa.CompressedOutputStream(file, self._compression) if self._compression else nullcontext(file) as stream:
             if self._has_header:
                 names = [from_scalars([field.name], VARCHAR2) for field in fields]
                 stream.write(lines(names, [Field(field.name, VARCHAR2) for field in fields]))
             while some := list(islice(parts, wave)):
                 for text in parallel_map(lines, some):
-                    stream.write(text)
+                    for start in range(0, len(text), _WRITTEN_BYTES):
+                        check()
+                        stream.write(text[start : start + _WRITTEN_BYTES])
 
 
 @contextmanager
@@ -101,10 +114,21 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
             os.unlink(temporary)
 
 
-def _slices(chunks: Iterable[Rows], most: int) -> Iterator[Rows]:
+def _size(vector: Vector) -> int:
+    """Roughly, once it is an Arrow array."""
+    if isinstance(vector.form, Coded):
+        return int(np.diff(vector.form.dictionary.entries.codes).max()) * len(vector)
+    return len(used_heap(vector)) if isinstance(vector.form, Text) else _VALUE_BYTES * len(vector)
+
+
+def _slices(chunks: Iterable[Rows], most_rows: int, most_bytes: int) -> Iterator[tuple[Rows, float]]:
+    """Each with its share of the limit that it comes nearest to."""
     for chunk in chunks:
-        for start in range(0, len(chunk[0]), most):
-            yield [vector.slice(start, start + most) for vector in chunk]
+        if rows := len(chunk[0]):
+            row_bytes = sum(map(_size, chunk)) // rows + 1
+            step = min(most_rows, most_bytes // row_bytes + 1)
+            for start in range(0, rows, step):
+                yield [vector.slice(start, start + step) for vector in chunk], min(step, rows - start) / step
 
 
 def _csv_lines(rows: Rows, fields: Sequence[Field], delimiter: str) -> Any:
@@ -133,6 +157,21 @@ def _parquet_column(vectors: Sequence[Vector], field: Field) -> tuple[Any, Calla
     return target, lambda some: to_column(some, type, target)
 
 
+class _Checked(io.RawIOBase):
+    """A file that looks for a cancel whenever Arrow writes, which it does many times for one row group."""
+
+    def __init__(self, file: BinaryIO, check: Callable[[], None]) -> None:
+        self._file, self._check, self.is_checking = file, check, True
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if self.is_checking:
+            self._check()
+        return self._file.write(data)
+
+
 def _write_parquet(file: BinaryIO, fields: Sequence[Field], chunks: Sequence[Rows], check: Callable[[], None]) -> None:
     import pyarrow.parquet as pq
 
@@ -142,15 +181,18 @@ def _write_parquet(file: BinaryIO, fields: Sequence[Field], chunks: Sequence[Row
     columns = [_parquet_column([chunk[place] for chunk in chunks], field) for place, field in enumerate(fields)]
     schema = pa.schema(zip(names, (type for type, _ in columns), strict=True))
     groups: list[list[Rows]] = []
-    rows = BATCH_ROWS
-    for part in _slices(chunks, BATCH_ROWS // 2):
-        if rows >= BATCH_ROWS // 2:
+    filled = 1.0
+    for part, share in _slices(chunks, _GROUP_ROWS, _GROUP_BYTES):
+        if filled >= 1:
             groups.append([])
-            rows = 0
+            filled = 0
         groups[-1].append(part)
-        rows += len(part[0])
-    with pq.ParquetWriter(file, schema, store_decimal_as_integer=True, write_page_checksum=True) as writer:
-        for group in groups:
-            check()
-            arrays = [make([part[place] for part in group]) for place, (_, make) in enumerate(columns)]
-            writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
+        filled += share
+    sink = _Checked(file, check)
+    with pq.ParquetWriter(sink, schema, store_decimal_as_integer=True, write_page_checksum=True) as writer:
+        try:
+            for group in groups:
+                arrays = [make([part[place] for part in group]) for place, (_, make) in stoppable(enumerate(columns))]
+                writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
+        finally:
+            sink.is_checking = False  # the writer must be able to close

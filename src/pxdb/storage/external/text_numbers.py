@@ -173,7 +173,8 @@ def _read(vector: Vector, mark: str | None, is_guess: bool, is_double: bool) -> 
     def read_plain(words: int, coefficients: Array) -> int:
         return _plain_reader(words)(*texts, *map(address_of, (coefficients, exponents, kinds)))
 
-    seen = read_plain(1, coefficients := np.empty(rows, np.int64))
+    coefficients: Array = np.empty(rows, np.int64)
+    seen = read_plain(1, coefficients)
     if seen >> _LONG == 1 and not is_double:
         if (seen := read_plain(2, words := np.empty((rows, 2), np.uint64))) >> _LONG:
             read_plain(1, coefficients)
