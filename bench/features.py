@@ -27,7 +27,7 @@ from pxdb.shell.sources import Stream
 
 _SMALL = 100
 # The large sizes: for work in the engine, for rows that are fetched, and for a call or a step on each row.
-_ENGINE, _FETCHED, _STEPPED = 1_000_000, 100_000, 2000
+_ENGINE, _FETCHED, _STEPPED = 1_000_000, 100_000, 1000
 _PATIENCE = 0.2  # seconds after which a measurement is not repeated
 _SAME = ""
 
