@@ -51,6 +51,7 @@ def small_blocks(monkeypatch):
     for module in (csv_source, loading):
         monkeypatch.setattr(module, "HEAD_BYTES", 256)
     monkeypatch.setattr(csv_source, "BLOCK_BYTES", 1500)
+    monkeypatch.setattr(csv_source, "BATCH_ROWS", 70)
 
 
 SAME = {
@@ -68,9 +69,11 @@ SAME = {
     "empty rows": "\n" + CLEAN.replace("\n2", "\n\n,,,,\n  \n2") + ",,,,\n\n",
     "title": "Sales, by day\n\n" + CLEAN,
     "padded title": "Sales,,,,\nExported:,2024-04-01,,,\n,,,,\n" + CLEAN,
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "thousands": amounts("1,234.50", "(20.25)"),
     "currency": amounts("$1,234.50", "-$20.25"),
+    "accounting": amounts(" $1,234.50 ", " $(20.25)"),
     "exponents": amounts("1.2345E+03", "-2025e-2"),
     "decimal comma": amounts("1.234,5", "20,25-", delimiter=";"),
     "thin spaces": amounts("1\u202f234,5", "\u221220,25", delimiter=";"),
@@ -93,6 +96,8 @@ def test_variants_give_the_same_table(con, load, variant, exists):
     ("text", "message", "options"),
     [
         (CLEAN + "Total,,,1214.25,\n", r"row 4 \(line 5\): the last row looks like totals.*footer=1", {"footer": 1}),
+        (CLEAN + "Summe (3 Zeilen),,,1214.25,\n", "looks like totals", {"footer": 1}),
+        ("Report:,Sales,By:,Ann,Draft\n\n" + CLEAN, "line 1: the column names may be .*skip=2", {"skip": 2}),
         (CLEAN + "Printed today\n", r"line 5\): found 1 field where 5 .*footer=N", {"footer": 1}),
         (CLEAN.replace("\n1", "\n,,,EUR,\n1"), "line 2: .*units=1", {"units": 1}),
         (CLEAN.replace("3,,,,", "3"), r"line 4\): .*short_rows=True", {"short_rows": True}),
@@ -124,6 +129,37 @@ def test_what_is_ambiguous_is_not_guessed(load, text, message, options, value):
     assert load(text, **options)[1] == [("x", value)]
 
 
+@pytest.mark.parametrize("notes", ["Sales\n\n", "Sales, 2024\n\n", "By:,Ann\nOn:,2024-01-31\n", "# by Ann, today\n"])
+def test_notes_as_wide_as_the_table_are_not_taken_for_its_header(load, notes):
+    text, skip = notes + ("a,b\n1,2\n3,4\n" if "," in notes else "a\n1\n3\n"), notes.count("\n")
+    with pytest.raises(pxdb.Error, match=f"pass skip=0 or skip={skip}"):
+        load(text)
+    assert [row[0] for row in load(text, skip=skip)[1]] == [1, 3]
+
+
+def test_a_sum_without_a_label_is_not_taken_for_a_row(load):
+    text = "name;amount\na;1,5\nb;2\nc;3\n;{}\n"
+    with pytest.raises(pxdb.Error, match="looks like totals"):
+        load(text.format("6,5"))
+    assert load(text.format("7"))[1][-1] == (None, 7)
+
+
+@pytest.mark.parametrize(("usual", "stray"), [("1.5", "#DIV/0!"), ("1.5", "v"), ("2024-01-31", "2024-02-30")])
+def test_a_stray_value_that_makes_a_column_text_is_named(load, usual, stray):
+    with pytest.warns(UserWarning, match=rf"line 4\): '{stray}' makes column V VARCHAR2; pass null=\['{stray}'\]"):
+        assert load(f"id,v\n1,{usual}\n2,{usual}\n3,{stray}\n")[1] == [(1, usual), (2, usual), (3, stray)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_codes_and_words_are_text_without_a_warning(load):
+    assert load("zip,word\n10115,a\n80331,7\n01234,b\n")[1][-1] == ("01234", "b")
+
+
+def test_a_column_that_just_fills_its_room(load):
+    """The scanner copies whole words, which must stay inside the buffer that it was given."""
+    assert load("a,b\n" + f"{'x' * 43},{'y' * 41}\n" * 5000)[1] == [("x" * 43, "y" * 41)] * 5000
+
+
 def test_one_column_settles_the_style_of_the_others(load):
     assert load("a;b;c;d\n1.234;0,5;01/02/2024;31/01/2024\n")[1] == [
         (1234, Decimal("0.5"), datetime(2024, 2, 1), datetime(2024, 1, 31))
@@ -133,7 +169,11 @@ def test_one_column_settles_the_style_of_the_others(load):
 @pytest.mark.parametrize(
     ("text", "value"),
     [
-        *((text, text) for text in ("007", "+442079460000", "12E3", "555 123 456", "1.2.24", "2024-02-30", "9" * 39)),
+        *(
+            (text, text)
+            for text in ("007", "+442079460000", "12E3", "555 123 456", "1.2.24", "2024-02-30", "9" * 39, "1e400")
+        ),
+        (" $-   ", 0),
         ("12345678901234567890", 12345678901234567890),
         ("0.12345678901234567890123", Decimal("0.12345678901234567890123")),
         ("-.5", Decimal("-0.5")),
@@ -142,7 +182,7 @@ def test_one_column_settles_the_style_of_the_others(load):
         ('5" nail', '5" nail'),
         (" padded ", " padded "),
         ("2024-01-02T03:04:05.678", datetime(2024, 1, 2, 3, 4, 5, 678_000)),
-        ("2024-01-02 3:04 pm", datetime(2024, 1, 2, 15, 4)),
+        ("2024-01-02 3:04 p.m.", datetime(2024, 1, 2, 15, 4)),
         ("2024-01-02T03:04:05-03:30", datetime(2024, 1, 2, 3, 4, 5, tzinfo=timezone(timedelta(hours=-3.5)))),
     ],
 )
@@ -162,6 +202,7 @@ def test_values_keep_their_meaning(load, text, value):
         ("2024-01-02", "2024-01-02 00:00:00.5", (datetime(2024, 1, 2), datetime(2024, 1, 2, microsecond=500_000))),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*makes column V VARCHAR2")
 def test_a_type_that_changes_late_is_right_for_every_row(load, small_blocks, early, late, expected):
     text = "id;v\n" + "".join(f"{row};{early}\n" for row in range(999)) + f"999;{late}\n"
     assert load(text)[1] == [(row, expected[row == 999]) for row in range(1000)]

@@ -9,6 +9,7 @@ import gc
 import inspect
 import os
 import sys
+import warnings
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ def main() -> NoReturn:
     """The process is pxdb's own, so it can be set up to start and end quickly."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, for nothing
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # without the line of Python
     statuses: list[int] = []
     atexit.register(_leave, statuses)  # the first to be registered is the last to run
     statuses.append(run(sys.argv[1:]))

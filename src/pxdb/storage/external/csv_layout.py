@@ -18,6 +18,7 @@ from pxdb.types.encoding_text import texts_of
 MOST_COLUMNS = 4096
 _DELIMITERS = "\t;|,"  # a tie goes to the one less often found in text
 _ROWS_EXAMINED = 200
+_MOST_NOTES = 20  # rows
 _VALUE = re.compile(r"[-+(]?[$€£]?[.,]?\d[-+\d.,:/ TZeE)]*|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}")  # a number or a date
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?:\r\n|\r|\n)', re.IGNORECASE)
 
@@ -35,6 +36,7 @@ class Layout:
 class _Row(NamedTuple):
     start: int
     cells: list[str]
+    follows_gap: bool  # an empty row
 
     @property
     def filled(self) -> int:
@@ -91,7 +93,14 @@ def _rows(text: bytes, dialect: Dialect, name: str) -> list[_Row]:
         raise error(1792, f"{name} has a row of {width} fields, and at most {MOST_COLUMNS} can be read")
     columns = map(texts_of, _split(text, dialect, width).columns.values())
     rows = ([cell.decode(errors="surrogateescape").strip() for cell in row] for row in zip(*columns, strict=True))
-    return [_Row(start, row) for start, row in zip(records["start"].tolist(), rows, strict=True)]
+    starts = records["start"].tolist()
+    gaps = [False] + [_ends_with_gap(text[start:stop], dialect) for start, stop in pairwise(starts)]
+    return [_Row(*parts) for parts in zip(starts, rows, gaps, strict=False)]
+
+
+def _ends_with_gap(text: bytes, dialect: Dialect) -> bool:
+    lines = text.replace(b"\r\r\n", b"\n").splitlines()
+    return not lines[-1].strip(f" {dialect.delimiter}".encode())
 
 
 def _count_titles(rows: Sequence[_Row]) -> int:
@@ -106,16 +115,29 @@ def _count_titles(rows: Sequence[_Row]) -> int:
     return 0
 
 
-def _find_header(rows: Sequence[_Row], is_column: Callable[[str], bool] | None) -> int:
+def _find_header(rows: Sequence[_Row], is_column: Callable[[str], bool] | None) -> int | None:
+    """The first row that names the table's columns."""
     for number, row in enumerate(rows):
-        if is_column and row.filled > 1 and all(is_column(cell) for cell in row.cells if cell):
+        if is_column and row.filled >= min(len(row.cells), 2) and all(is_column(cell) for cell in row.cells if cell):
             return number
-    return _count_titles(rows)
+    return None
 
 
 def _holds_values(rows: Sequence[_Row], column: int) -> bool:
     cells = [row.cells[column] for row in rows if row.cells[column]]
     return bool(cells) and all(map(_VALUE.fullmatch, cells))
+
+
+def _rival_header(rows: Sequence[_Row]) -> _Row | None:
+    """A later row that may hold the names: one of words, set apart from what may be notes above it."""
+    for number, (above, row) in enumerate(pairwise(rows[:_MOST_NOTES]), 1):
+        is_set_apart = row.follows_gap or above.cells[0].startswith("# ") or above.cells[0].endswith(":")
+        rest = rows[number + 1 :]
+        if is_set_apart and rest and not rest[0].follows_gap and row.filled >= rest[0].extent and not row.has_values:
+            has_fewer_names = max(each.extent for each in rows[:number]) < row.filled
+            if has_fewer_names or any(_holds_values(rest, column) for column in range(row.filled)):
+                return row
+    return None
 
 
 def _looks_like_data(first: _Row, rest: Sequence[_Row]) -> bool:
@@ -153,7 +175,12 @@ def find_layout(text: bytes, name: str, options: Options, is_column: Callable[[s
 
     has_header = options.header
     if options.skip is None and has_header is not False:
-        titles = _find_header(rows, is_column)
+        if (titles := _find_header(rows, is_column)) is None:
+            titles = _count_titles(rows)
+            if rival := _rival_header(rows[titles:]):
+                first_line, second_line = (count_lines(text[: row.start]) for row in (rows[titles], rival))
+                problem = f"the column names may be here or on line {second_line + 1}"
+                raise malformed(place(rows[titles]), f"{problem}; pass skip={first_line} or skip={second_line}")
         if titles and _looks_like_data(rows[titles], rows[titles + 1 :]):
             advice = "pass skip=N with the number of lines above the header, or header=False if there is none"
             raise malformed(place(rows[0]), f"it is unclear which row holds the column names; {advice}")
@@ -177,7 +204,8 @@ def find_layout(text: bytes, name: str, options: Options, is_column: Callable[[s
         )
 
     if options.units is None and rest and _looks_like_units(rest[0], rest[1:]):
-        advice = "pass units=1 to leave it out, or units=0 to load it"
+        above = count_lines(text[: rest[0].start])
+        advice = f"pass units=1 to leave it out, units=0 to load it, or skip={above} if it holds the column names"
         raise malformed(place(rest[0]), f"this looks like a row of units under the header; {advice}")
     rest = rest[options.units or 0 :]
     if re.search("[\0\udc80-\udcff]", "".join(first.cells)):

@@ -4,31 +4,37 @@ import codecs
 import io
 import os
 import re
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import product
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from pxdb.errors import Error, error
 from pxdb.immutable import immutable
-from pxdb.storage.external.batches import BATCH_BYTES, Batch, Piece, reading
+from pxdb.running import check_stop
+from pxdb.storage.external.batches import BATCH_BYTES, BATCH_ROWS, BadValues, Batch, Piece, reading
 from pxdb.storage.external.csv_layout import Layout, find_layout, malformed
-from pxdb.storage.external.csv_scanner import Dialect, Fault, split_fields, text_buffer, whole_records
+from pxdb.storage.external.csv_scanner import Fault, split_fields, text_buffer, whole_records
 from pxdb.storage.external.options import Options
 from pxdb.storage.external.text_groups import coded_if_repetitive
+from pxdb.storage.external.text_numbers import read_numbers
 from pxdb.types.datatypes import VARCHAR2
 from pxdb.types.encoding import take
+from pxdb.types.encoding_numbers import integers_of
 from pxdb.types.encoding_text import texts_of
-from pxdb.types.vectors import Array
+from pxdb.types.vectors import Array, Vector
 
 BLOCK_BYTES = BATCH_BYTES // 2
 HEAD_BYTES = 1 << 18  # the header lies within these, and a footer within as many at the end
 MOST_RECORD_BYTES = 1 << 28
+_READ_BYTES = 1 << 20  # between looks for a cancel, since decompressing may be slow
 _MOST_FIELDS = 1 << 23  # in a block, whose rows may be far shorter than its header
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_TOTAL = re.compile(rb"\s*(grand |sub-?)?totals?:?\s*", re.IGNORECASE)
+_TOTAL_WORDS = "total[se]?|totaal|sum(me|a)?|somme|gesamt(summe)?|итого|合[计計]"
+_TOTAL = re.compile(rf"\s*(grand |sub-?)?({_TOTAL_WORDS})( g[eé]n[eé]ral)?:?( \(.*\))?\s*", re.IGNORECASE)
 
 
 @immutable()
@@ -69,8 +75,9 @@ class _Transcoded(io.RawIOBase):
 
 def _fill(stream: Any, buffer: Array) -> int:
     filled = 0
-    while filled < len(buffer) and (size := stream.readinto(buffer[filled:].data)):
+    while filled < len(buffer) and (size := stream.readinto(buffer[filled : filled + _READ_BYTES].data)):
         filled += size
+        check_stop()
     return filled
 
 
@@ -119,7 +126,7 @@ class CsvSource:
     def _blocks(self, stream: Any, block_bytes: int) -> Iterator[Block]:
         start, records, lines = self.layout.start, 0, self.layout.lines_above
         carried = np.frombuffer(_without_mark(stream, start + len(codecs.BOM_UTF8))[start:], np.uint8)
-        dialect, most_records = self.layout.dialect, _MOST_FIELDS // len(self.names)
+        dialect, most_records = self.layout.dialect, min(_MOST_FIELDS // len(self.names), BATCH_ROWS)
         size = min(block_bytes, max(self.size, HEAD_BYTES))
         while True:
             buffer = text_buffer(len(carried) + size + HEAD_BYTES)
@@ -127,18 +134,23 @@ class CsvSource:
             filled = len(carried) + _fill(stream, buffer[len(carried) :])
             buffer[filled : filled + 1] = 0
             text, is_all_read = buffer[:filled], filled < len(buffer)
-            span = whole_records(text[:-HEAD_BYTES], dialect, most_records)  # any footer stays for the last block
-            if is_all_read and span.records < most_records:
+            while True:
+                span = whole_records(text[:-HEAD_BYTES], dialect, most_records)  # any footer stays for the last block
+                if span.records < most_records:
+                    break
+                yield Block(text[: span.size], span.records, records, lines, False)
+                text, records, lines = text[span.size :], records + span.records, lines + span.lines
+            if is_all_read:
                 rest = whole_records(text[span.size :], dialect)
                 yield Block(text, span.records + rest.records + 1, records, lines, True)
                 return
-            if span.size:
+            if span.size and len(text) == filled:  # a short remainder waits for more
                 yield Block(text[: span.size], span.records, records, lines, False)
-            elif filled > MOST_RECORD_BYTES:
+                text, records, lines = text[span.size :], records + span.records, lines + span.lines
+            elif len(text) > MOST_RECORD_BYTES:
                 problem = f"the row is longer than {MOST_RECORD_BYTES >> 20} MB; look for a quote that is never closed"
                 raise malformed(f"{self.name}, line {lines + 1}", problem)
-            records, lines, carried = records + span.records, lines + span.lines, buffer[span.size : filled]
-            size = max(block_bytes - len(carried), 0) if span.size else filled
+            carried, size = text, max(block_bytes - len(text), 0) if len(text) < filled else filled
 
     def _place(self, block: Block, starts: Array, row: int) -> str:
         above = whole_records(block.text[: starts[row]], self.layout.dialect)
@@ -151,7 +163,7 @@ class CsvSource:
         records, columns = split_fields(block.text, block.records, dialect, width, wanted)
         place = partial(self._place, block, records["start"])
         if block.is_last and self._options.footer is None and len(records) > 1:
-            self._refuse_totals(block, records, dialect, place)
+            self._refuse_totals(block, records, columns.values(), place)
         elif block.is_last and self._options.footer:
             records = records[: -self._options.footer]
             columns = {position: vector.slice(0, len(records)) for position, vector in columns.items()}
@@ -182,11 +194,29 @@ class CsvSource:
             return f"{found}; quote any value that holds {self.layout.dialect.delimiter!r}, or pass delimiter"
         return f"{found}; pass short_rows=True to make the rest NULL, or footer=N if the last N rows are notes"
 
-    def _refuse_totals(self, block: Block, records: Array, dialect: Dialect, place: Callable[[int], str]) -> None:
+    def _refuse_totals(
+        self, block: Block, records: Array, columns: Iterable[Vector], place: Callable[[int], str]
+    ) -> None:
         """Loaded as data, a row of totals would double every sum."""
-        start = records["start"][-1]
+        start, dialect = records["start"][-1], self.layout.dialect
         cells = split_fields(block.text[start:], len(block.text) - start, dialect, 2, (0, 1)).columns.values()
-        label = next((cell for column in cells if (cell := texts_of(column)[0])), b"")
-        if len(self.names) > 1 and _TOTAL.fullmatch(label) and label not in block.text[:start].tobytes():
+        first, second = (texts_of(column)[0] for column in cells)
+        label = first or second
+        is_labelled = _TOTAL.fullmatch(label.decode(errors="replace")) and label not in block.text[:start].tobytes()
+        may_be_bare = not first and not block.records_above and len(records) > 3
+        if len(self.names) > 1 and (is_labelled or (may_be_bare and _is_bare_total(list(columns)))):
             advice = "pass footer=1 to leave it out, or footer=0 to load it"
             raise malformed(place(len(records) - 1), f"the last row looks like totals; {advice}")
+
+
+def _is_bare_total(columns: Sequence[Vector]) -> bool:
+    """Whether the last row alone lacks a first value, and holds the sum of several numbers above it."""
+    if not columns or np.count_nonzero(np.diff(columns[0].codes) == 0) != 1:
+        return False
+    for column, mark in product(columns, ".,"):
+        with suppress(BadValues):
+            read_numbers(column.slice(len(column) - 1, len(column)), mark)  # most fail here, cheaply
+            integers = integers_of(read_numbers(column, mark))[0]
+            if np.count_nonzero(integers[:-1]) > 2 and 0 != integers[-1] == integers[:-1].sum():
+                return True
+    return False

@@ -1,6 +1,8 @@
 """Working out what the text columns of CSV files hold, by keeping every reading that no value rules out."""
 
+import re
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from pxdb.storage.external.conversion import Reading, on_distinct, read_text, sh
 from pxdb.storage.external.options import Options
 from pxdb.types import datatypes
 from pxdb.types.datatypes import DataType, Kind
+from pxdb.types.encoding import null_rows
 from pxdb.types.vectors import Vector
 
 _GUESSES = (  # the most specific first
@@ -21,6 +24,8 @@ _GUESSES = (  # the most specific first
     datatypes.TIMESTAMP_TZ,
 )
 _WIDER = {Kind.NUMBER: Kind.BINARY_DOUBLE, Kind.DATE: Kind.TIMESTAMP}
+_FEW = 3  # a value is a stray if no more than one in so many are refused
+_MEANT_AS_TEXT = re.compile(r"'[+\d][\d E]*'|.*\.\.\.")  # as shown: a code such as '007', or a long text
 _GLANCE = 16  # rows that rule out most readings cheaply
 
 
@@ -30,6 +35,7 @@ class Objection(NamedTuple):
     order: tuple[int, int]  # the piece, and the row in it
     value: str
     place: str
+    is_stray: bool  # the reading takes most of the values around it
 
 
 def _styles(type: DataType, options: Options) -> tuple[str | None, ...]:
@@ -75,9 +81,9 @@ class Evidence:
                     on_distinct(part, lambda values: read_text(values, reading))  # noqa: B023
                 taken.append(reading)
             except BadValues as bad:
-                objection = Objection(
-                    (piece, bad.first), shown(vector, datatypes.VARCHAR2, bad.first), place(bad.first)
-                )
+                value, nulls = shown(vector, datatypes.VARCHAR2, bad.first), null_rows(part)
+                is_stray = _FEW * bad.rows.sum() <= len(part) - (0 if nulls is None else nulls.sum())
+                objection = Objection((piece, bad.first), value, place(bad.first), is_stray)
                 with self._lock:
                     self._objections[reading] = min(objection, self._objections.get(reading, objection))
 
@@ -86,11 +92,20 @@ class Evidence:
         left = [reading for reading in self.readings if reading not in self._objections]
         return [reading for reading in left if reading.type == left[0].type]
 
+    def _warn_of_stray(self) -> None:
+        """One n/a or #DIV/0! makes a column of numbers text, which nothing else would show."""
+        if strays := [objection for objection in self._objections.values() if objection.is_stray]:
+            _, value, place, _ = max(strays)
+            if not _MEANT_AS_TEXT.fullmatch(value):
+                advice = f"pass null=[{value}] if it stands for NULL, or text=[{self.name!r}] if the column is text"
+                warnings.warn(f"{place}: {value} makes column {self.name} VARCHAR2; {advice}", stacklevel=1)
+
     def choose(self, shown_elsewhere: set[str | None], delimiter: str) -> Reading:
         """Raises an error if two readings differ and nothing tells which is meant."""
         left = self.survivors()
         if not left:
             if self.readings[0].is_guess:
+                self._warn_of_stray()
                 return Reading(datatypes.VARCHAR2)
             # The load will fail. The reading that gets furthest makes it fail at the value that is really wrong.
             return max(self.readings, key=lambda reading: self._objections[reading].order)
@@ -98,7 +113,7 @@ class Evidence:
             return left[0]
         if len(settled := [reading for reading in left if reading.style in shown_elsewhere]) == 1:
             return settled[0]
-        _, value, place = self._objections[left[0]._replace(style=None)]
+        _, value, place, _ = self._objections[left[0]._replace(style=None)]
         if left[0].type.is_datetime:
             advice = "pass date_order='DMY' or date_order='MDY'"
             raise error(1861, f"{place}, column {self.name}: {value} may be day first or month first; {advice}")
