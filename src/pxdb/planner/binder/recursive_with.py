@@ -20,7 +20,7 @@ from pxdb.planner.plan_recursion import OnCycle, Recursion
 from pxdb.planner.plan_windows import Analytic
 from pxdb.sql.syntax import queries as syntax
 from pxdb.sql.syntax.expressions import Name
-from pxdb.sql.syntax.nodes import Node, ObjectName, walk
+from pxdb.sql.syntax.nodes import Node, ObjectName, children, walk
 from pxdb.types.datatypes import NUMBER, VARCHAR2, DataType, Kind
 
 
@@ -52,8 +52,22 @@ def reads_itself(item: syntax.WithItem) -> bool:
     )
 
 
-def _reads(root: Node, name: str, stop_at: tuple[type, ...] = ()) -> int:
-    return sum(isinstance(node, syntax.Table) and node.name == ObjectName(name) for node in walk(root, stop_at))
+def _reads(root: Node, name: str) -> int:
+    """How often a query reads a name that no WITH clause within it defines anew."""
+    count, pending = 0, [root]
+    while pending:
+        node = pending.pop()
+        count += _is_table(node, name)
+        items = node.with_items if isinstance(node, syntax.Query) else ()
+        if (at := next((at for at, item in enumerate(items) if item.name == name), None)) is None:
+            pending += children(node)
+        else:
+            pending += items[: at + (not reads_itself(items[at]))]
+    return count
+
+
+def _is_table(node: Node, name: str) -> bool:
+    return isinstance(node, syntax.Table) and node.name == ObjectName(name)
 
 
 def bind_recursive(item: syntax.WithItem, scope: Scope) -> Selection:
@@ -133,7 +147,8 @@ def _branches(item: syntax.WithItem) -> tuple[syntax.Query, syntax.Select]:
     member = members[0]
     while isinstance(member, syntax.Query) and member == syntax.Query(member.body):
         member = member.body
-    if not isinstance(member, syntax.Select) or _reads(member, name, (syntax.Query,)) != _reads(member, name):
+    direct = sum(_is_table(node, name) for node in walk(member, stop_at=syntax.Query))
+    if not isinstance(member, syntax.Select) or direct != _reads(member, name):
         raise error(32042, f"recursive WITH clause must reference itself directly: {name}", position)
     if _reads(member, name) > 1:
         raise error(32490, f"recursive query name referenced more than once in recursive branch: {name}", position)
