@@ -12,7 +12,8 @@ from fuzz.configurations import CONFIGURATIONS
 from fuzz.rounds import QUERIES, play
 
 _HUNG_SECONDS = 600
-_COSTLY = ("tuned", "tuned_large", "tiny_extents", "spilling")
+# Large tables' paths are where faults hide. Any other configuration has a weight of 1.
+_WEIGHTS = {"dop5": 4, "tuned_large": 4, "one_credit": 2, "serial": 2}
 
 
 class Progress(Structure):
@@ -29,7 +30,7 @@ def _play_round(progress: Progress, only_query: int | None) -> None:
     """A seed alone settles its configuration and its tables, so giving it is enough to repeat a fault."""
     seed, rng = progress.seed, random.Random(progress.seed)
     names = [name for name, configuration in CONFIGURATIONS.items() if not configuration.reopens]
-    [name] = rng.choices(names, [1 if name in _COSTLY else 2 for name in names])
+    [name] = rng.choices(names, [_WEIGHTS.get(name, 1) for name in names])
 
     def report(query: int | None, failure: BaseException) -> None:
         progress.faults += 1

@@ -54,6 +54,7 @@ def _unchanged(plan, *_):
 _REWRITES = (
     *("fold_constants", "without_null_rules", "limit_sorts", "hash_range_joins", "use_indexes"),
     *("filter_stored_rows", "limit_lookups", "precompute_on_build_side", "drop_low_ranks"),
+    *("split_or_join", "thin_subquery", "read_latest_first"),
     *("search.simplify_group", "search.group_by_runs"),
 )
 _NO_REWRITES = {
@@ -72,6 +73,8 @@ _AS_IF_LARGE = {
     "operators.group.group._PARTIAL_GROUPS": 64,
     "operators.group.group._RUN_GROUPS": 8,
     "operators.join.build._PARALLEL_FROM_ROWS": 0,
+    "operators.scan._BACKWARD_ROWS": 64,
+    "operators.skipping._WORTH_SEARCHING": 1,
     "operators.store._LEAST_BUCKET_ROWS": 1,
     "operators.window.window._BUCKETED_FROM_ROWS": 8,
     "operators.window.window._BUCKET_ROWS": 2,
@@ -83,6 +86,9 @@ _AS_IF_LARGE = {
     "planner.optimizer.key_ranges._MOST_SHARE": 1,
     "planner.optimizer.precompute._LEAST_USES": 0,
     "planner.optimizer.precompute._LEAST_USES_PER_ROW": 0,
+    "planner.optimizer.thin_subqueries._LEAST_PAIRS": 0,
+    "planner.optimizer.thin_subqueries._LEAST_PAIRS_PER_ROW": 0,
+    "planner.optimizer.top_n._MANY_ROWS": 0,
     "planner.optimizer.top_ranks._LEAST_GAIN": 0,
     "planner.optimizer.top_ranks._LEAST_ROWS": 0,
     "planner.optimizer.window_totals._LEAST_PARTITION_ROWS": 0,
@@ -95,6 +101,7 @@ _AS_IF_LARGE = {
     "runtime.sorting._ROWS_AT_ONCE": 500,
     "storage.keys._WORTH_HASHING": 1,
     "storage.ranks._WORTH_COMPILING": 1,
+    "storage.scatter._WORTH_COMPILING": 1,
 }
 _SPILLING = {
     "operators.store._LEAST_SPILLED": 1,

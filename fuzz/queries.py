@@ -134,6 +134,9 @@ class Generator(Values):
             right = self.table(min(most_rows, 8 * MOST_ROWS // (left.count + 1)))
             columns = left.columns + right.columns
             on, cut = self.equality(left.columns, right.columns)
+            if self.chance(0.08):
+                other, other_cut = self.equality(left.columns, right.columns)
+                on, cut = f"({on} or {other})", min(cut, other_cut) // 2 or 1
             if (rows := left.count * right.count // cut) > min(MOST_ROWS, 8 * most_rows):
                 break
             if self.chance(0.3):

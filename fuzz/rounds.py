@@ -16,7 +16,7 @@ from fuzz.dialects import for_pxdb, random_binds
 from fuzz.queries import random_hints, random_query
 from fuzz.tables import TABLE_ROWS
 
-QUERIES, PASSES = 50, 12
+QUERIES, PASSES = 50, 10
 _BINDINGS = 8  # of a short query that has binds, in each pass
 _SHORT = 300  # characters; a longer query costs more, so it runs less often
 _MANY_ROWS = 1000  # comparing more takes longer than a new query
