@@ -3,6 +3,7 @@
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal, localcontext
 from functools import cache
 from itertools import count, product
+from math import prod
 from random import Random
 
 import pyarrow as pa
@@ -64,6 +65,29 @@ def test_logarithms_to_any_base(con):
     random = Random(2)
     numbers = [each for each in (*spread(random, -130, 125), *around(random, 1)) if each != 1]
     compare(con, {"log(x, y)": lambda x, y: y.ln() / x.ln()}, numbers, random.sample(numbers, len(numbers)))
+
+
+@pytest.mark.parametrize("kind", ["prices", "any", "near 1", "huge", "cancelling"])
+def test_sums_of_logarithms(con, effort, kind):
+    random = Random(kind)
+    numbers = {
+        "prices": [Decimal(random.randint(1, 300)).scaleb(-2) for _ in range(ROWS)] + [Decimal("1.00")],
+        "any": spread(random, -130, 125),
+        "near 1": around(random, 1),
+        "huge": spread(random, 120, 120) * 20,
+        "cancelling": [Decimal("0.5"), Decimal(2)] * ROWS,
+    }[kind]
+    load(con, x=pa.array([*map(str, numbers), None]))
+    cursor = con.cursor().execute("create table n as select id, to_number(x) x from t")
+    alone = cursor.execute("select sum(ln(x)) from n group by id order by id").fetchall()
+    assert alone == cursor.execute("select ln(x) from n order by id").fetchall()
+    with localcontext(LONG):
+        total = prod(numbers).ln().quantize(Decimal("1e-100"))
+    found = cursor.execute("select sum(ln(x)), avg(ln(x)), sum(x) from n").fetchone()
+    assert found[:2] == (NUMBER.plus(total), NUMBER.divide(NUMBER.plus(total), len(numbers)))
+    assert cursor.execute("select sum(ln(x)) from n where id < 0").fetchone() == (None,)
+    with pytest.raises(pxdb.DataError, match="ORA-01428"):
+        cursor.execute("select avg(ln(-x)) from n").fetchall()
 
 
 def test_exponentials(con):
@@ -206,6 +230,18 @@ def test_estimates_change_no_result(con, monkeypatch, sql):
         [(value, y) for (value,), (_, y) in zip(exact, rows, strict=True)],
         {holds(f"y < {sql}"): lambda value, y: y < value},
     )
+
+
+@pytest.mark.parametrize("order", ["", "desc", "nulls first", "desc nulls last"])
+def test_first_rows_by_a_quotient(con, monkeypatch, order):
+    """There are many ties, and quotients that differ by less than a double can tell."""
+    monkeypatch.setattr("pxdb.operators.pipeline.TUNED_FROM_ROWS", 0)
+    cursor = con.cursor().execute(
+        """create table t as select level id, nullif(mod(level * 7919, 9973), 5) - 99 x, mod(level, 3) y
+           from dual connect by level <= 60000"""
+    )
+    sql = f"select id from t order by (round(x, -2) * 1e18 + y) / (7 + y * 1e-20) {order}, id desc"
+    assert cursor.execute(f"{sql} fetch first 20 rows only").fetchall() == cursor.execute(sql).fetchmany(20)
 
 
 @pytest.mark.parametrize(

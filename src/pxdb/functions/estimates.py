@@ -43,6 +43,10 @@ class Estimate:
         """With room for the rounding of the error itself."""
         return self.value - self.error * 2.0, self.value + self.error * 2.0
 
+    def differs(self, other: Estimate) -> Value:
+        """Surely, so that the two NUMBERs are in the order of the values."""
+        return _size(self.value - other.value) > (self.error + other.error) * 2.0
+
     def __neg__(self) -> Estimate:
         return Estimate(-self.value, self.error)
 

@@ -45,8 +45,7 @@ def _comparison(name: str, examples: dict[str, object]) -> Callable[[Test], Test
             return truth(test(code, *reversed(cross_multiplied(code, operands[1], operands[2], operands[0]))))
 
         def of_estimates(code: Emitter, a: Estimate, b: Estimate) -> tuple[Datum, Value]:
-            is_apart = code.intrinsic("fabs", a.value - b.value) > (a.error + b.error) * 2.0
-            return truth(test(code, double(a.value), double(b.value))), is_apart
+            return truth(test(code, double(a.value), double(b.value))), a.differs(b)
 
         def verdict(call: Call) -> Verdict | None:
             return of_estimates if all(arg.type.kind is Kind.NUMBER for arg in call.args) else None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pxdb.functions.estimates import Estimate
-from pxdb.jit.values import I1
+from pxdb.jit.values import I1, Value
 from pxdb.planner.expressions import Call, Expr
 from pxdb.runtime.datum import Datum
 from pxdb.types.forms import Wide
@@ -30,6 +30,15 @@ def settled(row: Row, call: Call, exactly: Callable[[], Datum]) -> Datum:
                 variable.set(part)
     is_null = None if exact.null is None else null.get()
     return Datum(exact.form, value.get(), is_null, None if extra is None else extra.get())
+
+
+def surely_beyond(row: Row, expr: Expr, limit: Datum, *, below: bool) -> Value:
+    """Whether an estimate shows that a value is above a limit, or below it. False for a value that is cheap anyway."""
+    code = row.code
+    if code.lanes == 1 or not isinstance(limit.form, Wide) or isinstance(found := _cheaply(row, expr), Datum):
+        return code.const(I1, 0)
+    bound = Estimate.of(code, limit)
+    return found.differs(bound) & (found.value < bound.value if below else found.value > bound.value)
 
 
 def _is_costly(row: Row, call: Call) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from pxdb.jit.values import I1, NotLanewise, Value
 from pxdb.operators.batch import Batch, Row
 from pxdb.operators.dispatch import Needed, open_plan, operator
+from pxdb.operators.estimation import surely_beyond
 from pxdb.operators.evaluation import in_form
 from pxdb.operators.granules import AddressSource, one_granule
 from pxdb.operators.pipeline import drain
@@ -101,8 +102,12 @@ class _TopSink(SortSink):
 
         def is_contender(row: Row) -> Value:
             last, better = code.setting(self, _LAST_KEPT), code.variable(I1, 1)
-            with code.when(last != 0):
-                better.set(self.order(row, last) < 0)
+            with code.when(last != 0), row.branch():
+                if self.keys:
+                    first, held = self.keys[0], self.sorter.keys[0][0].load(code, last)
+                    better.set(~surely_beyond(row, first.expr, held, below=first.descending))
+                with code.when(better.get()):
+                    better.set(self.order(row, last) < 0)
             return better.get()
 
         if self.keys and batch.is_lanewise(self._may_contend):

@@ -5,10 +5,11 @@ under them work on magnitudes. None of them divides 128-bit integers, which LLVM
 by its reciprocal, and any other divisor by `next_digits`.
 """
 
+from collections.abc import Iterable
 from functools import cache
 
 from pxdb.jit.emitter import Emitter, Routine, routine
-from pxdb.jit.values import F64, I1, I8, I32, I64, I128, Operand, Type, Value
+from pxdb.jit.values import F64, I1, I8, I32, I64, I128, Operand, Type, Value, integer
 from pxdb.runtime.bounded import Rounding, high_half, reciprocal, resized
 from pxdb.runtime.datum import Datum
 from pxdb.types.forms import Fixed, Wide
@@ -102,6 +103,12 @@ def _reciprocals() -> bytes:
     return b"".join(part.to_bytes(16, "little") for count in range(DIGITS + 1) for part in reciprocal(10**count))
 
 
+def pick(code: Emitter, type: Type, table: Iterable[int], index: Value) -> Value:
+    """An entry of a table that is compiled in."""
+    mask, size = (1 << type.bits) - 1, type.bits // 8
+    return code.load(type, code.constant_bytes(b"".join([(n & mask).to_bytes(size, "little") for n in table])), index)
+
+
 def power(code: Emitter, count: Value, type: Type = I128) -> Value:
     """10**count, for a count in 0..38."""
     return code.load(type, code.constant_bytes(_powers()), count, 16)
@@ -189,6 +196,13 @@ def _add(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: Value
     negative, opposed = a < 0, (a ^ b) < 0
     a, b = _abs(code, a), _abs(code, b)
 
+    # A running total has all its digits, and nearly always keeps its exponent.
+    with code.when((a > LIMIT // 10) & (high - low - 1).below(DIGITS)):
+        head, _ = split(code, b + (power(code, high - low) >> 1) - opposed.to(I128), high - low)
+        total = a + signed(code, head, opposed)
+        with code.when((total - (LIMIT // 10 + 1)).below(LIMIT - LIMIT // 10 - 1)):
+            finish_number(code, total, negative, high)
+
     # Bring `a` down toward b's exponent as far as its digits allow. What `b` has beyond that only rounds.
     raised = code.intrinsic("smin", high - low, DIGITS - digit_count(code, a))
     a, gap = a * power(code, raised), high - low - raised
@@ -216,20 +230,25 @@ def _multiply(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: 
     with code.when(code.intrinsic("ctlz", a).to(I32) + code.intrinsic("ctlz", b).to(I32) >= 130):
         finish_number(code, a * b, negative, exponent)
 
-    # Long multiplication in base 10**19 gives the upper and the lower 38 digits.
-    (a1, a0), (b1, b0) = code.call(halves, a), code.call(halves, b)
-    carry, last = code.call(halves, _product(a0, b0))
-    left, middle = code.call(halves, _product(a1, b0) + carry.to(I128, signed=False))
-    right, middle = code.call(halves, _product(a0, b1) + middle.to(I128, signed=False))
-    upper = _product(a1, b1) + left.to(I128, signed=False) + right.to(I128, signed=False)
-    lower = middle.to(I128, signed=False) * 10**19 + last.to(I128, signed=False)
-    excess = digit_count(code, upper)
-    head, _ = split(code, lower + power(code, excess).shift_right(1), excess)
-    finish_number(code, upper * power(code, DIGITS - excess) + head, negative, exponent + excess)
+    short, long = code.intrinsic("umin", a, b), code.intrinsic("umax", a, b)
+    with code.when(short < 10**18):
+        _finish_product(code, long, short.to(I64), negative, exponent)
+    _finish_product(code, long, short, negative, exponent)
 
 
-def _product(a: Value, b: Value) -> Value:
-    return a.to(I128, signed=False) * b.to(I128, signed=False)
+def _finish_product(code: Emitter, a: Value, b: Value, negative: Value, exponent: Value) -> None:
+    """The excess digits, of which there are no more than `b` has, are divided out by a reciprocal that is too low."""
+    type, double = integer(128 + b.type.bits), integer(256 + 2 * b.type.bits)
+    counts = range(b.type.bits * 3 // 10 + 1)
+    product = a.to(type, signed=False) * b.to(type, signed=False)
+    excess = code.intrinsic("smax", ((type.bits - code.intrinsic("ctlz", product).to(I32)) * 1233 >> 12) - DIGITS, 0)
+    excess += (product >= pick(code, type, (LIMIT * 10**count for count in counts), excess)).to(I32)
+    unit = power(code, excess, b.type)
+    product += (unit >> 1).to(type, signed=False)
+    inverse = pick(code, type, (((1 << type.bits) - 1) // 10**count for count in counts), excess)
+    head = (product.to(double, signed=False) * inverse.to(double, signed=False)).shift_right(type.bits).to(I128)
+    is_short = ~(product.to(b.type) - head.to(b.type) * unit).below(unit)
+    finish_number(code, head + is_short.to(I128), negative, exponent + excess)
 
 
 @routine((I128,), (I64, I64))

@@ -7,7 +7,17 @@ from pxdb.jit.emitter import Emitter
 from pxdb.jit.values import F64, I1, I32, I64, I128, Operand, Value
 from pxdb.runtime.decimals import OVERFLOW, is_one, magnitude_order, return_if, signed
 from pxdb.runtime.decimals_powers import exponential
-from pxdb.runtime.reals import EXACT_BITS, NOISE, WHOLE_BITS, Inexact, Reals, arc_tangent, elementary, taylor_terms
+from pxdb.runtime.reals import (
+    EXACT_BITS,
+    NOISE,
+    NUMBER,
+    WHOLE_BITS,
+    Inexact,
+    Reals,
+    arc_tangent,
+    elementary,
+    taylor_terms,
+)
 
 _ONE = 1 << EXACT_BITS
 _LONG_BITS = 896  # enough to tell where in its turn the largest NUMBER falls
@@ -24,18 +34,18 @@ def _return_if_tiny(code: Emitter, coefficient: Value, exponent: Value) -> None:
     return_if(code, is_tiny, coefficient, exponent)
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def sin(reals: Reals, coefficient: Value, exponent: Value) -> None:
     _return_if_tiny(reals.code, coefficient, exponent)
     reals.finish(_sine_and_cosine(reals, coefficient, exponent)[0])
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def cos(reals: Reals, coefficient: Value, exponent: Value) -> None:
     reals.finish(_sine_and_cosine(reals, coefficient, exponent)[1])
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def tan(reals: Reals, coefficient: Value, exponent: Value) -> None:
     _return_if_tiny(reals.code, coefficient, exponent)
     reals.finish(reals.quotient(*_sine_and_cosine(reals, coefficient, exponent)))
@@ -82,7 +92,7 @@ def _steps(shift: int) -> tuple[list[int], list[int]]:
     return sines, cosines
 
 
-@elementary(2)
+@elementary(*NUMBER, *NUMBER)
 def atan2(reals: Reals, y: Value, y_exponent: Value, x: Value, x_exponent: Value) -> None:
     code = reals.code
     return_if(code, (y == 0) & (x >= 0), 0, 0)
@@ -94,13 +104,13 @@ def atan2(reals: Reals, y: Value, y_exponent: Value, x: Value, x_exponent: Value
     _finish_angle(reals, rise, run)
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def asin(reals: Reals, coefficient: Value, exponent: Value) -> None:
     _return_if_tiny(reals.code, coefficient, exponent)
     _finish_angle(reals, *_sides(reals, coefficient, exponent))
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def acos(reals: Reals, coefficient: Value, exponent: Value) -> None:
     return_if(reals.code, is_one(reals.code, coefficient, exponent), 0, 0)
     _finish_angle(reals, *reversed(_sides(reals, coefficient, exponent)))
@@ -137,19 +147,19 @@ def _acute_angle(reals: Reals, y: Value, x: Value) -> None:
     code.finish(reals.times(reals.const(2 * _PI), seed) + (slope - reals.times(slope, excess)).shift_right(WHOLE_BITS))
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def sinh(reals: Reals, coefficient: Value, exponent: Value) -> None:
     _return_if_tiny(reals.code, coefficient, exponent)
     reals.finish(_hyperbolic(reals, coefficient, exponent, (0, OVERFLOW))[0])
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def cosh(reals: Reals, coefficient: Value, exponent: Value) -> None:
     return_if(reals.code, coefficient == 0, 1, 0)
     reals.finish(_hyperbolic(reals, coefficient, exponent, (0, OVERFLOW))[1])
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def tanh(reals: Reals, coefficient: Value, exponent: Value) -> None:
     _return_if_tiny(reals.code, coefficient, exponent)
     limit = reals.code.select(coefficient < 0, -1, 1, I128), 0

@@ -4,17 +4,19 @@ from functools import cache
 from itertools import accumulate, pairwise, repeat
 
 from pxdb.jit.emitter import Emitter
-from pxdb.jit.values import I1, I32, I64, I128, Value
-from pxdb.runtime.decimals import OVERFLOW, finish_number, is_one, magnitude_order, return_if, signed
+from pxdb.jit.values import I1, I32, I64, I128, I256, Value, integer
+from pxdb.runtime.decimals import OVERFLOW, finish_number, is_one, magnitude_order, pick, return_if, signed
 from pxdb.runtime.reals import (
     EXACT_BITS,
     NOISE,
+    NUMBER,
     WHOLE_BITS,
     Inexact,
     Reals,
     arc_tangent,
     bits_in,
     elementary,
+    leading,
     taylor_terms,
 )
 
@@ -29,7 +31,7 @@ _MOST_TERMS = 16
 _LN_STAGES, _LN_ENTRIES, _LN_ZEROS = ((8, 12), (14, 20), (21, 28)), 134, 20.9
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def exp(reals: Reals, coefficient: Value, exponent: Value) -> None:
     code = reals.code
     return_if(code, coefficient == 0, 1, 0)
@@ -37,20 +39,34 @@ def exp(reals: Reals, coefficient: Value, exponent: Value) -> None:
     reals.finish(exponential(reals, coefficient, exponent))
 
 
-@elementary(1)
+@elementary(*NUMBER)
 def ln(reals: Reals, coefficient: Value, exponent: Value) -> None:
     return_if(reals.code, _has_no_logarithm(reals.code, coefficient, exponent), 0, 0)
     reals.finish(_logarithm(reals, coefficient, exponent))
 
 
-@elementary(2)
+@elementary(I256, I64, I64)
+def ln_of_product(reals: Reals, fraction: Value, twos: Value, tens: Value) -> None:
+    """For what `_ln` takes, where each power of 2 may have cost the fraction a few units."""
+    code, wide = reals.code, integer(reals.type.bits + 64)
+    total = reals.inexact(_ln(reals, leading(fraction, reals.type.bits), twos.to(wide), tens.to(wide)))
+    count_bits = 64 - code.intrinsic("ctlz", twos | code.intrinsic("abs", tens)).to(I32)
+    whole_bits = wide.bits - reals.point - code.intrinsic("ctlz", total.size).to(I32)
+    with code.when(whole_bits < count_bits + max(NOISE - reals.point, -252), rarely=True):  # the product is 1
+        reals.give_up_if(code.const(I1, 1))
+        code.finish(0, 0)
+    excess = code.intrinsic("smax", whole_bits - 9, 0) * 1233 >> 12
+    reals.finish(Inexact(reals.aligned(total, excess).to(reals.type), total.negative, excess, count_bits + NOISE))
+
+
+@elementary(*NUMBER, *NUMBER)
 def log(reals: Reals, base: Value, base_exponent: Value, number: Value, exponent: Value) -> None:
     code = reals.code
     return_if(code, _has_no_logarithm(code, base, base_exponent) | _has_no_logarithm(code, number, exponent), 0, 0)
     reals.finish(reals.quotient(_logarithm(reals, number, exponent), _logarithm(reals, base, base_exponent)))
 
 
-@elementary(2)
+@elementary(*NUMBER, *NUMBER)
 def raised(reals: Reals, base: Value, base_exponent: Value, times: Value, exponent: Value) -> None:
     """`times` has no trailing zeros, and is whole if the base is negative."""
     code = reals.code
@@ -113,21 +129,26 @@ def _roots_of_ten(shift: int) -> list[int]:
 
 
 def _logarithm(reals: Reals, magnitude: Value, exponent: Value) -> Inexact:
-    return reals.inexact(reals.call(_ln, magnitude, exponent)[0])
+    zeros = reals.code.intrinsic("ctlz", magnitude)
+    fraction, twos = leading(magnitude << zeros, reals.type.bits), 128 - zeros.to(I32)
+    return reals.inexact(_ln(reals, fraction, twos.to(reals.type), exponent.to(reals.type)))
 
 
-def _ln(reals: Reals, magnitude: Value, exponent: Value) -> None:
-    """Short factors, whose logarithms are known, bring the number's leading bits to just under 1, with no rounding."""
-    code, zeros = reals.code, reals.code.intrinsic("ctlz", magnitude)
-    total = reals.const(_LN2) * (128 - zeros).to(I32).to(reals.type, signed=False)
-    total += reals.const(_LN10) * (exponent + 256).to(reals.type, signed=False) - reals.const(_LN10 * 256)
-    product, point = (magnitude << zeros).to(reals.type, signed=False), 128
+def _ln(reals: Reals, fraction: Value, twos: Value, tens: Value) -> Value:
+    """Of a fraction from a half to 1, times powers of 2 and 10. The real has their type, which may be wider."""
+    ln2, ln10 = (reals.const(each).to(twos.type) for each in (_LN2, _LN10))
+    return twos * ln2 + tens * ln10 + reals.call(_ln_of_fraction, fraction)[0].to(twos.type)
+
+
+def _ln_of_fraction(reals: Reals, fraction: Value) -> None:
+    """Short factors, whose logarithms are known, bring it to just under 1."""
+    code, total = reals.code, reals.code.const(reals.type, 0)
     for seen, places in _LN_STAGES:
         factors, logarithms = _factors(seen, places)
-        index = ((1 << point) - product).shift_right(point - seen).to(I64)
-        product, point = product * reals.pick(I32, factors, index).to(reals.type, signed=False), point + places
+        index = leading(~fraction, 64).shift_right(64 - seen)
+        fraction += reals.times(fraction, pick(code, I64, (each << 64 - places for each in factors), index))
         total -= reals.entry(logarithms, index)
-    gap = -product << reals.type.bits - point
+    gap = -fraction
     rest = reals.series(gap, _LN_ZEROS, [_ONE // n for n in range(2, _MOST_TERMS)])
     code.finish(total - (gap + reals.times(gap, rest)).shift_right(WHOLE_BITS))
 

@@ -16,8 +16,9 @@ from typing import NamedTuple
 from pxdb.jit.emitter import Emitter, Routine
 from pxdb.jit.values import F64, I32, I64, I128, Type, Value, integer
 from pxdb.runtime import decimals
-from pxdb.runtime.decimals import DIGITS, HIGHEST_POWER, LOWEST_POWER
+from pxdb.runtime.decimals import DIGITS, HIGHEST_POWER, LOWEST_POWER, pick
 
+NUMBER = I128, I32  # a coefficient and an exponent
 WHOLE_BITS = 16
 EXACT_BITS = 352  # Python works out the tables' entries as integers with this many bits after the point
 NOISE = 11  # no more low bits than this are wrong after a few table entries, products and a series
@@ -72,12 +73,7 @@ class Reals:
 
     def entry(self, table: Iterable[int], index: Value, *, as_fraction: bool = False) -> Value:
         shift = EXACT_BITS - (self.type.bits if as_fraction else self.point)
-        return self.pick(self.type, (each >> shift for each in table), index)
-
-    def pick(self, type: Type, table: Iterable[int], index: Value) -> Value:
-        mask, size = (1 << type.bits) - 1, type.bits // 8
-        data = b"".join([(each & mask).to_bytes(size, "little") for each in table])
-        return self.code.load(type, self.code.constant_bytes(data), index)
+        return pick(self.code, self.type, (each >> shift for each in table), index)
 
     def call(self, body: Callable[..., None], *args: Value, results: int = 1) -> tuple[Value, ...]:
         """Have a routine of this width, which other functions share, work out some reals."""
@@ -91,10 +87,10 @@ class Reals:
         type = type or self.type
         rows = []
         for skipped in range(0, min(fraction.type.bits, type.bits), 64):
-            head = _leading(a, min(a.type.bits, type.bits - skipped))
+            head = leading(a, min(a.type.bits, type.bits - skipped))
             row, limb = integer(head.type.bits + 64), fraction.shift_right(fraction.type.bits - 64 - skipped).to(I64)
             product = head.to(row, signed=False) * limb.to(row, signed=False)
-            rows.append(_leading(product, type.bits - skipped).to(type, signed=False))
+            rows.append(leading(product, type.bits - skipped).to(type, signed=False))
         return sum(rows[1:], rows[0])
 
     def series(self, x: Value, zeros: float, coefficients: Sequence[int], *, alternate: bool = False) -> Value:
@@ -119,7 +115,7 @@ class Reals:
         """A NUMBER's magnitude times `factor / 2**bits`, as a real whose whole part may wrap around."""
         code, wide = self.code, integer(self.type.bits + 128)
         index = code.intrinsic("smax", exponent - _EXPONENTS.start, 0)
-        unit = self.pick(wide, _multiples(factor << self.point + 128, bits), index)
+        unit = pick(code, wide, _multiples(factor << self.point + 128, bits), index)
         return (code.intrinsic("abs", coefficient).to(wide, signed=False) * unit).shift_right(128).to(self.type)
 
     def of_number(self, coefficient: Value, exponent: Value) -> Inexact:
@@ -132,10 +128,10 @@ class Reals:
         return number._replace(tens=self.code.select(condition, _NO_TENS, number.tens))
 
     def aligned(self, number: Inexact, tens: Value) -> Value:
-        """The size that goes with a power of ten that is no lower than its own."""
+        """The size that goes with a power of ten that is no lower than its own. It keeps its type."""
         tenths = [((1 << EXACT_BITS) - 1) // 10**each for each in range(self.type.bits // 3)]
         index = self.code.intrinsic("smin", tens - number.tens, len(tenths) - 1)
-        return self.times(number.size, self.entry(tenths, index, as_fraction=True))
+        return self.times(number.size, self.entry(tenths, index, as_fraction=True), number.size.type)
 
     def inexact(self, real: Value) -> Inexact:
         code, negative = self.code, real < 0
@@ -143,11 +139,11 @@ class Reals:
         return Inexact(size, negative, code.const(I32, 0), code.const(I32, NOISE))
 
     def normalised(self, number: Inexact) -> Inexact:
-        code, factor = self.code, integer(self.type.bits - 128)
+        code, factor = self.code, self.type if self._give_up is None else I64
         tens = code.intrinsic("ctlz", number.size).to(I32) * 1233 - 3346 >> 12  # leaves it from 500 to 10000
         powers = (10**each for each in range(self.type.bits // 3))
-        size = number.size * self.pick(factor, powers, tens).to(self.type, signed=False)
-        is_short = _leading(size, 64) < 1000 << 64 - WHOLE_BITS
+        size = number.size * pick(code, factor, powers, tens).to(self.type, signed=False)
+        is_short = leading(size, 64) < 1000 << 64 - WHOLE_BITS
         size, tens = size * (is_short.to(I64) * 9 + 1).to(self.type, signed=False), tens + is_short.to(I32)
         noise = number.noise + bits_in(tens)
         self.give_up_if(noise > _MOST_QUICK_NOISE)
@@ -183,16 +179,16 @@ class Reals:
 
     def as_double(self, real: Value) -> Value:
         """To 48 bits after the point."""
-        return _leading(real, 64).to(F64) * 2.0 ** (WHOLE_BITS - 64)
+        return leading(real, 64).to(F64) * 2.0 ** (WHOLE_BITS - 64)
 
     def finish(self, number: Inexact) -> None:
         """Return the nearest NUMBER. What even the careful width cannot tell from halfway is taken to be halfway."""
         code, number, spare = self.code, self.normalised(number), integer(self.type.bits - 128)
         digits = self.times(number.size << 1, code.const(I128, 10 ** (DIGITS - 4) << WHOLE_BITS - 1))
-        doubt = 4 << number.noise.to(spare, signed=False)
+        doubt = 4 << code.intrinsic("smin", number.noise, spare.bits - 8).to(spare, signed=False)
         highest = digits + (doubt + (1 << spare.bits - 1)).to(self.type, signed=False)
         self.give_up_if(highest.to(spare).below(doubt << 1))
-        decimals.finish_short(code, _leading(highest, 128), number.negative, number.tens - (DIGITS - 4))
+        decimals.finish_short(code, leading(highest, 128), number.negative, number.tens - (DIGITS - 4))
 
     def give_up_if(self, condition: Value) -> None:
         """Leave the work to the careful width, unless this is it."""
@@ -200,7 +196,7 @@ class Reals:
             self.code.jump_if(condition, self._give_up, likely=False)
 
 
-def _leading(value: Value, bits: int) -> Value:
+def leading(value: Value, bits: int) -> Value:
     """The top bits, padded with zeros if there are too few."""
     excess = value.type.bits - bits
     if excess < 0:
@@ -222,9 +218,8 @@ def _shared(body: Callable[..., None], bits: int, takes: tuple[Type, ...], resul
     return Routine(name, takes, (integer(bits),) * results, lambda code, *args: body(Reals(code, bits), *args))
 
 
-def elementary(arguments: int) -> Callable[[Callable[..., None]], Routine]:
-    """Declare a routine from NUMBERs to a NUMBER. Its body gets Reals, and each argument's coefficient and exponent."""
-    number = I128, I32
+def elementary(*takes: Type) -> Callable[[Callable[..., None]], Routine]:
+    """Declare a routine that returns a NUMBER, in both widths. Its body gets Reals in place of an emitter."""
 
     def declare(body: Callable[..., None]) -> Routine:
         def carefully(code: Emitter, *args: Value) -> None:
@@ -234,9 +229,9 @@ def elementary(arguments: int) -> Callable[[Callable[..., None]], Routine]:
             give_up = code.fresh("b")
             body(Reals(code, _QUICK_BITS, give_up), *args)
             code.label(give_up)
-            code.finish(*code.call(Routine(f"{name}.careful", number * arguments, number, carefully), *args))
+            code.finish(*code.call(Routine(f"{name}.careful", takes, NUMBER, carefully), *args))
 
         name = f"{body.__module__}.{body.__name__}"
-        return Routine(name, number * arguments, number, quickly)
+        return Routine(name, takes, NUMBER, quickly)
 
     return declare

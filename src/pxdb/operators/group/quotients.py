@@ -33,19 +33,26 @@ _GUARD_DIGITS = 5  # these take up the errors of the last limbs, and are dropped
 
 
 def arguments_of(aggregate: Aggregate, node: Group) -> tuple[Expr, ...]:
-    """What the accumulator is given: for a quotient, the dividend, the divisor and any factors."""
+    """What the accumulator is given: for a quotient, the dividend, the divisor and any factors; for LN(x), x."""
     name, args = aggregate.function.name, aggregate.args
     if name in ("MIN", "MAX"):
         return args[0].children if arithmetic.is_quotient(args[0]) else args
-    if name not in ("SUM", "COUNT") or not args or not (fraction := _as_fraction(args[0])):
+    if name not in ("SUM", "COUNT") or not args:
+        return args
+    if not (parts := args[0].children if is_logarithm(args[0]) else _as_fraction(args[0])):
         return args
     if name == "SUM":
-        return fraction
+        return parts
     if not any(other.function.name == "SUM" and other.args == args for _, other in node.aggregates):
         return args
-    # The COUNT in an AVG needs only the NULLs, since its SUM reports a zero divisor.
-    missing = (Call(function_named("IS NULL", NUMBER), (part,), BOOLEAN) for part in fraction[1:])
-    return (Case(tuple((test, Literal(None, NUMBER)) for test in missing), fraction[0], NUMBER),)
+    # The COUNT in an AVG needs only the NULLs, since its SUM reports any error.
+    missing = (Call(function_named("IS NULL", NUMBER), (part,), BOOLEAN) for part in parts[1:])
+    branches = tuple((test, Literal(None, NUMBER)) for test in missing)
+    return (Case(branches, parts[0], NUMBER),) if branches else parts
+
+
+def is_logarithm(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.function.name == "LN" and expr.type == NUMBER
 
 
 def _as_fraction(expr: Expr) -> tuple[Expr, ...] | None:
