@@ -58,7 +58,7 @@ class ObjectName(Node):
     name: str
     schema: str | None = None
     # If the name was taken from a view into a statement that writes through it: the view's owner, whose rights apply.
-    definer: str | None = field(default=None, kw_only=True)
+    definer: str | None = None
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
