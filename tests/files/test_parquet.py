@@ -13,6 +13,7 @@ import pytest
 from support import rows
 
 import pxdb
+from pxdb.storage.external import parquet_pages
 from pxdb.storage.external.arrow_sources import ParquetSource
 
 COLUMNS = {
@@ -74,6 +75,10 @@ COMMON = {
 RARE = {
     "gzip": by_arrow(compression="gzip"),
     "no_statistics": by_arrow(write_statistics=False),
+    "delta": by_arrow(
+        use_dictionary=False,
+        column_encoding={"id": "DELTA_BINARY_PACKED", "ratio": "BYTE_STREAM_SPLIT", "note": "DELTA_BYTE_ARRAY"},
+    ),
     "polars_lz4": by_polars("lz4"),
     "duckdb_v2": by_duckdb("parquet_version v2"),
 }
@@ -119,6 +124,12 @@ def test_a_row_group_of_several_extents(con, path, compression):
     sql = "select tag, count(*), sum(price), count(note), max(note) from t where runs > 3 group by tag order by tag"
     cleaned = duckdb.connect().from_arrow(table).project("* replace (nullif(tag, '') as tag, nullif(note, '') as note)")
     assert rows(con, sql) == cleaned.query("t", sql).fetchall()
+
+
+def test_chunks_that_are_read_in_several_batches(con, path, monkeypatch):
+    monkeypatch.setattr(parquet_pages, "_BYTES_TOGETHER", 20_000)
+    COMMON["arrow"](sample(3001, 0.2), path)
+    assert rows(con, "select * from t") == expected(path)
 
 
 def damaged(data, rng, start, stop):

@@ -24,7 +24,7 @@ def stream(rng):
     elements, size = [], 0
     while not size or rng.random() < 0.97:
         kind, length = rng.randrange(4) if size else 0, rng.choice([1, 2, 4, 5, 16, 17, 60, rng.randint(1, 64)])
-        distance = min(size, rng.choice([1, 3, 8, 15, 16, 17, rng.randint(1, 2047)]))
+        distance = min(size, rng.choice([1, 2, 3, 4, 7, 8, 9, 15, 16, 17, rng.randint(1, 2047)]))
         if kind == 0:
             extra = rng.randint(length > 60, 4) if length > 60 or rng.random() < 0.2 else 0
             head = (

@@ -11,6 +11,7 @@ from pxdb.storage.external.parquet_thrift import require, varint
 
 _SHORT = 16  # bytes that are moved at once
 _LITERAL, _NEAR_COPY, _FAR_COPY = 0, 1, 3  # a tag's low bits; copies 1, 2 and 3 have 1, 2 and 4 bytes of distance
+_LONGEST_COPY = 64
 _LONGEST_IN_TAG = 60  # of a literal; the tags above say how many bytes of length follow
 
 
@@ -25,10 +26,18 @@ def _low_bytes(word: Value, count: Value) -> Value:
 
 def _repeat(code: Emitter, target: Value, distance: Value, length: Value) -> None:
     """A copy may overlap what it writes."""
-    with code.when(distance >= _SHORT), code.count(0, length, _SHORT) as done:
-        code.store(code.load(I8, target - distance, done, lanes=_SHORT), target, done)
-    with code.when(distance < _SHORT), code.count(0, length) as done:
-        code.store(code.load(I8, target - distance, done), target, done)
+    with code.block() as block:
+        with code.when((distance <= 8) & (distance & distance - 1 == 0)):  # a run of equal numbers
+            pattern = code.load(I64, target - distance) << 64 - 8 * distance
+            for size in (1, 2, 4):
+                pattern = code.select(distance <= size, pattern | pattern.shift_right(8 * size), pattern)
+            code.store(code.repeated(pattern, _LONGEST_COPY // 8), target)
+            block.leave()
+        for size in (_SHORT, 8, 1):
+            with code.when(distance >= size):
+                with code.count(0, length, size) as done:
+                    code.store(code.load(I8, target - distance, done, lanes=size), target, done)
+                block.leave()
 
 
 def _is_literal(word: Value, most: int) -> Value:
