@@ -260,3 +260,13 @@ def test_unusual_headers(load, text, names):
 def test_damaged_files_are_refused(load, data, name, message):
     with pytest.raises(pxdb.Error, match=message):
         load(data, name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "shift_jis", "utf-8-sig"])
+def test_another_encoding_across_blocks(load, small_blocks, encoding):
+    data = ("n,v\n" + "".join(f"{n},{'日本' * (n % 7 + 1)}\n" for n in range(2000))).encode(encoding)
+    assert load(gzip.compress(data), "t.csv.gz", encoding=encoding)[1] == [
+        (n, "日本" * (n % 7 + 1)) for n in range(2000)
+    ]
+    with pytest.raises(pxdb.Error, match="ORA-29275"):
+        load(data[:-3] if encoding == "utf-16" else data[:-2], encoding=encoding)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from support import rows, run
 
+import pxdb
 from pxdb.storage.external import csv_source
 
 ROWS = 9000  # enough for every path that large vectors take
@@ -89,3 +90,8 @@ def test_moments_in_mixed_spellings(load, formats):
 def test_intervals(load):
     expected = [timedelta(2, 11045, 600_000), -timedelta(hours=3, minutes=4), timedelta(1, 7200), None]
     assert load(["+2 03:04:05.6", "-3:04", "P1DT2H", " "], "interval day to second") == expected
+
+
+def test_an_iso_date_in_plain_quotes_is_told_the_way_out(con):
+    with pytest.raises(pxdb.Error, match=r"ORA-01861.*write DATE '2024-01-01'"):
+        rows(con, "select 1 from dual where sysdate > '2024-01-01'")

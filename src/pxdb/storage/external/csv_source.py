@@ -1,7 +1,6 @@
 """A delimited text file, read in blocks of whole records that are parsed side by side."""
 
 import codecs
-import io
 import os
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -56,21 +55,14 @@ def open_text(path: str, encoding: str) -> Iterator[tuple[Any, BinaryIO]]:
             import pyarrow as pa
 
             stream = stack.enter_context(pa.CompressedInputStream(file, compression))
+        if encoding != "utf-8":
+            import pyarrow as pa
+
+            stream = pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
         try:
-            yield stream if encoding == "utf-8" else _Transcoded(stream, encoding), file
+            yield stream, file
         except UnicodeError as cause:
             raise error(29275, f"{path} is not {encoding} text ({cause}); name its real encoding") from cause
-
-
-class _Transcoded(io.RawIOBase):
-    def __init__(self, stream: Any, encoding: str) -> None:
-        self._text, self._ahead = io.TextIOWrapper(stream, encoding, newline=""), b""
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._ahead or self._text.read(len(buffer)).encode()
-        size = min(len(buffer), len(data))
-        buffer[:size], self._ahead = data[:size], data[size:]
-        return size
 
 
 def _fill(stream: Any, buffer: Array) -> int:
