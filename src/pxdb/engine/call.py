@@ -25,7 +25,7 @@ from pxdb.planner.plan import Exchange, Gather
 from pxdb.planner.settings import Environment, Policy, Settings
 from pxdb.px.pool import Request
 from pxdb.px.server import Team
-from pxdb.state.cursors import Child, Compiled
+from pxdb.state.cursors import Child
 from pxdb.state.monitor import Monitor, rows_scanned
 from pxdb.state.statistics import HARD_PARSES, ROWS_SCANNED
 from pxdb.storage.relation import Contents
@@ -58,9 +58,7 @@ class Call:
         child = self.child
         compiled = child.compiled
         if compiled is None or (compiled.schema_version != snapshot.schema_version and not compiled.holds(snapshot)):
-            child.invalidate()
-            child.compiled = compiled = Compiled(snapshot.schema_version)
-            child.loads += 1
+            compiled = child.load(snapshot)
             self.session.statistics[HARD_PARSES] += 1
         self.compiled = compiled
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pxdb import running
 from pxdb.catalog.objects import Field, View
 from pxdb.engine import binds as binding
-from pxdb.engine import ctrl_c, dispatch, sequences
+from pxdb.engine import ctrl_c, dispatch, families, sequences
 from pxdb.engine.accounting import account_for_call, account_for_end
 from pxdb.engine.binds import Binds
 from pxdb.engine.call import Call
@@ -116,6 +116,8 @@ class Session(SessionState):
 
             handler = partial(forget_plans, handler)
         cursor.handler, cursor.module, cursor.action = handler, self.module, self.action
+        if cursor.command in ("SELECT", "UPDATE", "DELETE"):
+            families.join_family(cursors, cursor)
         return cursor if cursor.is_secret else cursors.add(cursor)
 
     def park(self, monitor: Monitor, stream: Stream) -> None:
@@ -280,7 +282,7 @@ class Session(SessionState):
         cursor.last_used = child.last_active = monitor.start_time
         child.parse_calls += 1
         self.statistics[PARSES] += 1
-        call = Call(self, monitor, child, binds)
+        call = Call(self, monitor, child, cursor.literals or binds)
         if self.user != DEFAULT_USER:
             from pxdb.engine.statements.security_rules import authorize
 
@@ -313,6 +315,8 @@ class Session(SessionState):
             self._forget_if_unbound(call)
             raise
         call.child.rows += outcome.rowcount
+        if cursor.family:
+            families.note_run(cursor.family, monitor.optimized)
         return outcome
 
     def _forget_if_unbound(self, call: Call) -> None:

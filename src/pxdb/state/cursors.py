@@ -6,7 +6,7 @@ import re
 import struct
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MOST_CURSORS = 1000
 MOST_TEXT = 4 << 20  # characters; a syntax tree and a plan are some hundred times the size of their text
-MOST_CHILDREN = 64
+MOST_CHILDREN = MOST_FAMILIES = 64
 _DIGITS = "0123456789abcdfghjkmnpqrstuvwxyz"
 
 
@@ -85,10 +85,33 @@ class Child:
         self.elapsed_seconds = 0.0
         self.cpu_seconds = 0.0
 
+    def load(self, snapshot: Snapshot) -> Compiled:
+        """Start afresh, or from what the family has built."""
+        self.invalidate()
+        self.loads += 1
+        self.compiled = compiled = Compiled(snapshot.schema_version)
+        if (literals := self.parent.literals) and (family := self.parent.family):
+            key = self.environment, tuple([each.type for each in literals.values()])
+            if (built := family.compiled.get(key)) and built.holds(snapshot):
+                self.compiled = compiled = built
+            elif len(family.compiled) < MOST_CHILDREN or built:
+                family.compiled[key] = compiled
+        return compiled
+
     def invalidate(self) -> None:
         if self.compiled is not None:
             self.compiled = None
             self.invalidations += 1
+
+
+class Family:
+    """The statements that differ only in some literals."""
+
+    def __init__(self, has_ranges: bool) -> None:
+        self.has_ranges = has_ranges  # whether any of those literals bounds a range
+        self.cheap_runs = 0  # in a row
+        self.statement: Statement | None = None  # with binds in their place
+        self.compiled: dict[Hashable, Compiled] = {}  # from that statement, by environment and the literals' types
 
 
 _USER_COMMANDS, _WRAPPERS = ("CREATE USER", "ALTER USER"), ("PL/SQL EXECUTE", "EXPLAIN")
@@ -97,6 +120,8 @@ _PASSWORD = re.compile(r"\bidentified\s+by\b", re.IGNORECASE)
 
 class SharedCursor:
     handler: Callable[..., Any]  # runs the statement
+    family: Family | None = None
+    literals: Mapping[str, Any] | None = None  # its binds, if `statement` is the family's
 
     def __init__(self, text: str, statement: Statement, bind_names: Sequence[str], command: str) -> None:
         self.source = text
@@ -125,6 +150,7 @@ class CursorCache:
     def __init__(self) -> None:
         self.by_text: dict[str, SharedCursor] = {}
         self.schema_version: object = None
+        self._families: dict[str, Family] = {}
         self._text_size = 0
         self._lock = threading.Lock()
 
@@ -136,6 +162,14 @@ class CursorCache:
                     self._evict()
                 self._text_size += len(cursor.text)
             return self.by_text.setdefault(cursor.text, cursor)
+
+    def family(self, template: str, *, has_ranges: bool) -> Family:
+        """Past their bound, the family that was met longest ago is forgotten."""
+        with self._lock:
+            family = self._families[template] = self._families.pop(template, None) or Family(has_ranges)
+            if len(self._families) > MOST_FAMILIES:
+                del self._families[next(iter(self._families))]
+            return family
 
     def discard(self, cursor: SharedCursor) -> None:
         with self._lock:
@@ -162,13 +196,14 @@ class CursorCache:
 
     def invalidate(self, snapshot: Snapshot) -> None:
         """After DDL, drop the plans that relied on what it changed."""
-        self.schema_version = snapshot.schema_version
+        self.schema_version, self._families = snapshot.schema_version, {}
         for child in self.children():
             if (compiled := child.compiled) is not None and not compiled.holds(snapshot):
                 child.invalidate()
 
     def flush(self) -> None:
         with self._lock:
+            self._families = {}
             for cursor in self.cursors():
                 self._remove(cursor)
 

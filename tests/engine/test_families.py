@@ -1,0 +1,73 @@
+"""Cheap statements that differ only in their literals come to share a plan, and give the same answers."""
+
+import pyarrow as pa
+import pytest
+
+import pxdb
+from pxdb.engine import families
+from tests.support import one, raises, rows, run, statistic
+
+
+@pytest.fixture
+def table(con):
+    run(
+        con,
+        "create table t (n number, s varchar2(9), c char(4), d date)",
+        "insert into t select level, 'it''s ' || level, level, date '2024-01-01' + level"
+        " from dual connect by level <= 30",
+        "commit",
+    )
+
+
+def last_plan(con):
+    return "\n".join(line or "" for (line,) in rows(con, "select * from table(dbms_xplan.display_cursor)"))
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "n = {}",
+        "n in (-1, {}.0, 99)",
+        "s = 'it''s {}'",
+        "c = '{}'",
+        "c = '{}  'or n = 0",
+        "d = date '2024-01-{next:02}'",
+        "n = '{}'",
+        "n between {0} and {0}.5 and rownum <= 1",
+    ],
+)
+def test_each_gets_its_own_rows(con, table, test):
+    for number in range(1, 31):
+        assert rows(con, "select n from t where " + test.format(number, next=number + 1)) == [(number,)]
+        assert (":SYS_B_0" in last_plan(con)) == (number > 8)
+
+
+def test_each_keeps_its_own_cursor(con, table):
+    statistic(con, "parse count (hard)")
+    before = statistic(con, "parse count (hard)")
+    for number in range(20):
+        assert run(con, f"update t set n = n + {number}00, s = 'v{number}' where c = '{number + 1}'").rowcount == 1
+    assert statistic(con, "parse count (hard)") == before + 20
+    assert one(con, "select sum(executions) from v$sql where sql_text like 'update t set n = n + %00, s = ''v%'") == 20
+    assert rows(con, "select n, s from t where c = '20'") == [(1920, "v19")]
+    with raises(12899):
+        run(con, "update t set n = n + 0, s = 'far too long' where c = '1'")
+
+
+def test_a_change_to_the_table_or_the_user_is_noticed(con, db, table):
+    for number in range(12):
+        assert len(rows(con, f"select * from t where n = {number + 1}")[0]) == 4
+    run(con, "create user bob identified by pw", "grant create session to bob", "alter table t add (x number)")
+    for number in range(12):
+        assert len(rows(con, f"select * from t where n = {number + 13}")[0]) == 5
+    with pxdb.connect(db) as other:
+        run(other, "alter session set current_schema = bob")
+        with raises(942):
+            rows(other, "select * from t where n = 30")
+
+
+def test_ranges_of_a_large_table_are_planned_each_time(con):
+    con.load("t", pa.table({"n": range(families._SMALL_TABLES)}))
+    for number in range(12):
+        assert one(con, f"select count(*) from t where n < {number}") == number
+    assert "SYS_B" not in last_plan(con)
