@@ -105,6 +105,25 @@ def test_one_operand(con, effort, form):
     check(con, operands(con, a=form), models, "n")
 
 
+def test_long_operands_that_round_near_halfway(con):
+    """Sums and products whose excess digits are 5, 49..9 or 50..1, and sums that gain or lose a digit."""
+    random, pairs = Random(2), []
+    for _ in range(4 * ROWS):
+        a = random.choice(
+            [10**37 + random.randrange(9), 10**38 - random.randint(1, 9), random.randrange(10**37, 10**38)]
+        )
+        gap = random.randint(1, 37)
+        b = random.randrange(random.choice([1, 9, 10 ** (38 - gap)])) * 10**gap + 10**gap // 2 + random.randint(-1, 1)
+        pairs.append([Decimal(f"{random.choice('+-')}{n}e{tens}") for n, tens in ((a, 0), (b, -gap))])
+    load(con, **{name: pa.array(map(str, column)) for name, column in zip("ab", zip(*pairs, strict=True), strict=True)})
+    models = {
+        "a + b": lambda a, b: NUMBER.add(a, b),
+        "b - a": lambda a, b: NUMBER.subtract(b, a),
+        "a * b": lambda a, b: NUMBER.multiply(a, b),
+    }
+    check(con, pairs, models, "(select id, to_number(a) a, to_number(b) b from t)")
+
+
 def test_small_operands(con, effort):
     random = Random(1)
     columns = {name: pa.array(with_nulls(random, [random.randint(-40, 40) for _ in range(ROWS)])) for name in "ab"}

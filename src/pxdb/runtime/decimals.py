@@ -19,6 +19,7 @@ LIMIT = 10**DIGITS
 OVERFLOW = 1 << 20  # the exponent with which a routine reports a result of 10**126 or more
 HIGHEST_POWER, LOWEST_POWER = 125, -130  # of a NUMBER's leading digit
 _NUMBER = (I128, I32)
+_SHORT = 10**18  # a coefficient below this takes 64-bit arithmetic
 _ROUNDER = 1.5 * 2**52  # adding it to a double leaves the nearest integer in the low bits
 
 # Operations on Datums
@@ -61,9 +62,9 @@ def multiply(code: Emitter, a: Datum, b: Datum) -> Datum:
 
 def divide(code: Emitter, a: Datum, b: Datum) -> Datum:
     """A zero divisor gives zero: the caller raises the error. A short quotient has no trailing zeros."""
-    short = all(isinstance(each.form, Fixed) and max(each.form.high, -each.form.low) < 10**18 for each in (a, b))
-    operands = *parts(code, a), *parts(code, b)
-    return wide(*code.call(_divide_short, *operands)) if short else checked(code, *code.call(_divide, *operands))
+    if all(isinstance(each.form, Fixed) and max(each.form.high, -each.form.low) < _SHORT for each in (a, b)):
+        return wide(*code.call(_divide_short, *parts(code, a), *parts(code, b)))
+    return applied(code, _divide, a, b)
 
 
 def modulo(code: Emitter, a: Datum, b: Datum) -> Datum:
@@ -114,10 +115,14 @@ def power(code: Emitter, count: Value, type: Type = I128) -> Value:
     return code.load(type, code.constant_bytes(_powers()), count, 16)
 
 
+def digits_in(bits: Value) -> Value:
+    """Times log10(2), rounded down."""
+    return bits * 1233 >> 12
+
+
 def digit_count(code: Emitter, magnitude: Value) -> Value:
     """Zero has no digits."""
-    bits = magnitude.type.bits - code.intrinsic("ctlz", magnitude).to(I32)
-    least = bits * 1233 >> 12  # times log10(2)
+    least = digits_in(magnitude.type.bits - code.intrinsic("ctlz", magnitude).to(I32))
     return least + (~magnitude.below(power(code, least, magnitude.type))).to(I32)
 
 
@@ -227,21 +232,21 @@ def _add(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: Value
 def _multiply(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: Value) -> None:
     negative, exponent = (a ^ b) < 0, a_exponent + b_exponent
     a, b = _abs(code, a), _abs(code, b)
-    with code.when(code.intrinsic("ctlz", a).to(I32) + code.intrinsic("ctlz", b).to(I32) >= 130):
+    bits = 256 - code.intrinsic("ctlz", a).to(I32) - code.intrinsic("ctlz", b).to(I32)
+    with code.when(bits <= 126):
         finish_number(code, a * b, negative, exponent)
-
+    excess = code.intrinsic("smax", digits_in(bits) - DIGITS, 0)
     short, long = code.intrinsic("umin", a, b), code.intrinsic("umax", a, b)
-    with code.when(short < 10**18):
-        _finish_product(code, long, short.to(I64), negative, exponent)
-    _finish_product(code, long, short, negative, exponent)
+    with code.when(short < _SHORT):
+        _finish_product(code, long, short.to(I64), excess, negative, exponent)
+    _finish_product(code, a, b, excess, negative, exponent)
 
 
-def _finish_product(code: Emitter, a: Value, b: Value, negative: Value, exponent: Value) -> None:
-    """The excess digits, of which there are no more than `b` has, are divided out by a reciprocal that is too low."""
+def _finish_product(code: Emitter, a: Value, b: Value, excess: Value, negative: Value, exponent: Value) -> None:
+    """The product has so many digits too many, or one more. They are divided out by a reciprocal that is too low."""
     type, double = integer(128 + b.type.bits), integer(256 + 2 * b.type.bits)
     counts = range(b.type.bits * 3 // 10 + 1)
     product = a.to(type, signed=False) * b.to(type, signed=False)
-    excess = code.intrinsic("smax", ((type.bits - code.intrinsic("ctlz", product).to(I32)) * 1233 >> 12) - DIGITS, 0)
     excess += (product >= pick(code, type, (LIMIT * 10**count for count in counts), excess)).to(I32)
     unit = power(code, excess, b.type)
     product += (unit >> 1).to(type, signed=False)
@@ -249,13 +254,6 @@ def _finish_product(code: Emitter, a: Value, b: Value, negative: Value, exponent
     head = (product.to(double, signed=False) * inverse.to(double, signed=False)).shift_right(type.bits).to(I128)
     is_short = ~(product.to(b.type) - head.to(b.type) * unit).below(unit)
     finish_number(code, head + is_short.to(I128), negative, exponent + excess)
-
-
-@routine((I128,), (I64, I64))
-def halves(code: Emitter, magnitude: Value) -> None:
-    """The two digits of a magnitude in base 10**19."""
-    return_if(code, magnitude.below(10**19), 0, magnitude.to(I64))
-    code.finish(*(half.to(I64) for half in split(code, magnitude, code.const(I32, 19))))
 
 
 def approximately(code: Emitter, number: Value) -> Value:
@@ -293,7 +291,7 @@ def _long_division(code: Emitter, a: Value, b: Value, exponent: Value) -> None:
     negative = (a ^ b) < 0
 
     def finish(magnitude: Value, exponent: Value) -> None:
-        if a.type == I64:  # short Fixed operands cannot leave NUMBER's range
+        if a.type == I64:
             code.finish(signed(code, magnitude, negative), exponent)
         else:
             finish_number(code, magnitude, negative, exponent)
@@ -314,11 +312,15 @@ def _long_division(code: Emitter, a: Value, b: Value, exponent: Value) -> None:
 
 @routine(_NUMBER * 2, _NUMBER)
 def _divide_short(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: Value) -> None:
+    """For exponents so close that the quotient cannot leave NUMBER's range."""
     _long_division(code, a.to(I64), b.to(I64), a_exponent - b_exponent)
 
 
 @routine(_NUMBER * 2, _NUMBER)
 def _divide(code: Emitter, a: Value, a_exponent: Value, b: Value, b_exponent: Value) -> None:
+    is_short = (_abs(code, a) < _SHORT) & (_abs(code, b) < _SHORT)  # as sums mostly are, whatever their bounds
+    with code.when(is_short & (_abs(code, a_exponent - b_exponent) <= DIGITS)):
+        code.finish(*code.call(_divide_short, a, a_exponent, b, b_exponent))
     _long_division(code, a, b, a_exponent - b_exponent)
 
 

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise, repeat
 
 from pxdb.jit.emitter import Emitter
 from pxdb.jit.values import I1, I32, I64, I128, I256, Value, integer
-from pxdb.runtime.decimals import OVERFLOW, finish_number, is_one, magnitude_order, pick, return_if, signed
+from pxdb.runtime.decimals import OVERFLOW, digits_in, finish_number, is_one, magnitude_order, pick, return_if, signed
 from pxdb.runtime.reals import (
     EXACT_BITS,
     NOISE,
@@ -55,7 +55,7 @@ def ln_of_product(reals: Reals, fraction: Value, twos: Value, tens: Value) -> No
     with code.when(whole_bits < count_bits + max(NOISE - reals.point, -252), rarely=True):  # the product is 1
         reals.give_up_if(code.const(I1, 1))
         code.finish(0, 0)
-    excess = code.intrinsic("smax", whole_bits - 9, 0) * 1233 >> 12
+    excess = digits_in(code.intrinsic("smax", whole_bits - 9, 0))
     reals.finish(Inexact(reals.aligned(total, excess).to(reals.type), total.negative, excess, count_bits + NOISE))
 
 

@@ -53,6 +53,13 @@ def _write_digits(code: Emitter, magnitude: Value, end: Value) -> None:
         loop.leave_if(upper == 0)
 
 
+@routine((I128,), (I64, I64))
+def _halves(code: Emitter, magnitude: Value) -> None:
+    """The two digits of a magnitude in base 10**19."""
+    return_if(code, magnitude.below(10**19), 0, magnitude.to(I64))
+    code.finish(*(half.to(I64) for half in decimals.split(code, magnitude, code.const(I32, 19))))
+
+
 def _finish_signed(code: Emitter, start: Value, end: Value, negative: Value) -> None:
     _put(code, "-", start - 1)
     start = start - negative.to(I64)
@@ -71,7 +78,7 @@ def _format(code: Emitter, coefficient: Value, exponent: Value, point: Value, sp
     coefficient, exponent = code.call(decimals.strip_zeros, coefficient, exponent)
     negative, magnitude, end = coefficient < 0, code.intrinsic("abs", coefficient), space + 64
     code.fill(space, ord("0"), 128)  # supplies the zeros on either side of the digits
-    upper, lower = code.call(decimals.halves, magnitude)
+    upper, lower = code.call(_halves, magnitude)
     _write_digits(code, lower, end)
     with code.when(upper != 0):
         _write_digits(code, upper, end - 19)

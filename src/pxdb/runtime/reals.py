@@ -125,6 +125,7 @@ class Reals:
         return self.zero_if(coefficient == 0, number)
 
     def zero_if(self, condition: Value, number: Inexact) -> Inexact:
+        """Only `aligned` takes such a zero."""
         return number._replace(tens=self.code.select(condition, _NO_TENS, number.tens))
 
     def aligned(self, number: Inexact, tens: Value) -> Value:
@@ -140,7 +141,8 @@ class Reals:
 
     def normalised(self, number: Inexact) -> Inexact:
         code, factor = self.code, self.type if self._give_up is None else I64
-        tens = code.intrinsic("ctlz", number.size).to(I32) * 1233 - 3346 >> 12  # leaves it from 500 to 10000
+        zeros = code.intrinsic("ctlz", leading(number.size, factor.bits)).to(I32)
+        tens = zeros * 1233 - 3346 >> 12  # log10(10000 * 2**(zeros - 16)), which leaves it from 500 to 10000
         powers = (10**each for each in range(self.type.bits // 3))
         size = number.size * pick(code, factor, powers, tens).to(self.type, signed=False)
         is_short = leading(size, 64) < 1000 << 64 - WHOLE_BITS

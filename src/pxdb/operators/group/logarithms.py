@@ -9,8 +9,13 @@ from pxdb.runtime import decimals, decimals_powers
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.kernel import KernelEmitter
 
-_HALF = 1 << 255
-_TWOS, _TENS = 32, 40
+_TOP, _TWOS, _TENS = 24, 32, 40
+
+
+def _fraction(code: Emitter, place: Value) -> Value:
+    """The top limb is read alone, or LLVM would set its bit in SIMD, and stall on the last row's narrower stores."""
+    top = code.load(I64, place + _TOP) | 1 << 63
+    return top.to(I256, signed=False) << 192 | code.load(integer(192), place).to(I256, signed=False)
 
 
 class LogarithmSum(Accumulator):
@@ -28,7 +33,7 @@ class LogarithmSum(Accumulator):
         factor = coefficient.to(I128 if number.value.type == I128 else I64)
         bits, whole = factor.type.bits, integer(256 + factor.type.bits)
         with code.when(unless_null(code.const(I1, 1), number)):
-            zeros, held = code.intrinsic("ctlz", factor), code.load(I256, place) | _HALF
+            zeros, held = code.intrinsic("ctlz", factor), _fraction(code, place)
             product = (held.to(whole, signed=False) * (factor << zeros).to(whole, signed=False)).shift_right(bits)
             shift = (~product.shift_right(192).to(I64)).shift_right(63)
             code.store(product.to(I256) << shift.to(I256, signed=False), place)
@@ -37,6 +42,6 @@ class LogarithmSum(Accumulator):
 
     def read(self, code: Emitter, record: Value) -> Datum:
         place = record + self.offset
-        held, twos, tens = code.load(I256, place), code.load(I64, place + _TWOS), code.load(I64, place + _TENS)
-        total = decimals.wide(*code.call(decimals_powers.ln_of_product, held | _HALF, twos + 1, tens))
-        return nulled(code, total, held == 0 if self.form.nullable else None)
+        twos, tens = code.load(I64, place + _TWOS), code.load(I64, place + _TENS)
+        total = decimals.wide(*code.call(decimals_powers.ln_of_product, _fraction(code, place), twos + 1, tens))
+        return nulled(code, total, code.load(I64, place + _TOP) == 0 if self.form.nullable else None)
