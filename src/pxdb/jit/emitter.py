@@ -64,6 +64,7 @@ class Emitter:
         self._returns = returns
         self._count = 0
         self._globals: dict[str, str] = {}
+        self._unreachable = ""  # the label of the latest block that nothing leads to
         self._pointers: dict[str, str] = {}
         self._entry: list[str] = []
         self._lines: list[str] = []
@@ -306,10 +307,14 @@ class Emitter:
     def label(self, name: str) -> None:
         """Start a block, which the code before it falls into."""
         self.require_one_lane()
-        self._lines += (f"br label %{name}", f"{name}:")
+        if self._lines and self._lines[-1] is self._unreachable:
+            self._lines[-1] = f"{name}:"
+        else:
+            self._lines += (f"br label %{name}", f"{name}:")
 
     def _end_block(self, terminator: str) -> None:
-        self._lines += (terminator, f"{self.fresh('b')}:")
+        self._unreachable = f"{self.fresh('b')}:"
+        self._lines += (terminator, self._unreachable)
 
     def jump(self, label: str) -> None:
         self._end_block(f"br label %{label}")
@@ -322,8 +327,9 @@ class Emitter:
 
     @contextmanager
     def when(self, condition: Value, *, rarely: bool = False) -> Iterator[None]:
-        end = self.fresh("b")
-        self.jump_if(~condition, end, likely=True if rarely else None)
+        self.require_one_lane(condition)
+        body, end = self.fresh("b"), self.fresh("b")
+        self._lines += (f"br {condition}, label %{body}, label %{end}{', !prof !0' * rarely}", f"{body}:")
         yield
         self.label(end)
 

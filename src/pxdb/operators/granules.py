@@ -102,8 +102,9 @@ class GranuleSource(Source):
                 if chained:
                     chain.leave_if(entry(CONTINUES) != 0)
                 code.label(piece := code.fresh("b"))
+                listed = code.setting(self, _LIST) + granule.get() * 32
                 for cell, column in ((start, START), (left, ROWS), (extent, EXTENT)):
-                    cell.set(entry(column))
+                    cell.set(code.load(I64, listed, column))
                 self.emit_arrival(code, extent)
                 with code.loop() as batching:
                     batching.leave_if(left.get() <= 0)
