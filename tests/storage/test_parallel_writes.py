@@ -197,3 +197,19 @@ def test_move_and_drop_give_the_space_back(tmp_path):
         assert 0 < size() < full / 2
         run(con, "select sum(n) from t", "drop table t")
         assert size() == 0
+
+
+def test_an_extent_is_cut_where_a_column_grows_large(con, monkeypatch):
+    monkeypatch.setattr("pxdb.storage.writer._COLUMN_BYTES", 1_500_000)
+    con.load("wide", {"note": [f"{n:050}" for n in range(100_000)]})
+    snapshot = con.session.transaction.snapshot()
+    sizes = snapshot.contents(snapshot.find("PXDB", "WIDE")).extent_rows
+    assert max(sizes) * 50 < 2_000_000 and sum(sizes) == 100_000
+
+
+def test_many_rows_of_one_extent_are_updated_and_deleted(con):
+    con.load("many", {"id": range(300_000), "n": [0] * 300_000, "unset": [None] * 299_999 + [1]})
+    run(con, "update many set n = id, unset = null where mod(id, 3) > 0", "delete from many where mod(id, 2) = 0")
+    left = range(1, 300_000, 2)
+    expected = len(left), sum(each for each in left if each % 3), 0
+    assert rows(con, "select count(*), sum(n), count(unset) from many") == [expected]

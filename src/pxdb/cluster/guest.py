@@ -193,7 +193,6 @@ class Guest(Node):
             outcome = self._signalled(failure)
         job.workspace.end()
         job.control.failure = job.setback = agent.monitor = None  # their tracebacks lead back to the job's buffers
-        job.shares.clear()
         self.end(job)
         if link := self.links.get(HOME):
             link.send("done", job.id, outcome)

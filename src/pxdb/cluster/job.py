@@ -37,7 +37,8 @@ class Job:
     def __init__(self, node: Node, id: int, control: Control, workspace: Workspace) -> None:
         self.node, self.id, self.control, self.workspace = node, id, control, workspace
         self.degrees: dict[int, int] = {}  # the servers in a set, by instance, in order
-        self.shares: dict[Hashable, Share] = {}  # the granules that other instances may take over
+        self.shares: dict[Hashable, Share | None] = {}  # the granules that other instances may take over
+        self._takers: defaultdict[Hashable, list[tuple[int, int]]] = defaultdict(list)  # ahead of a share
         self.bytes_sent = 0
         # A lost instance must leave the coordinator's Control as it is, for the next attempt.
         self.setback: Unavailable | None = None
@@ -112,6 +113,12 @@ class Job:
         """What has come under a key, each with its sender. It is all there once the senders have told of its end."""
         return self._deliveries.pop(key, [])
 
+    def offer(self, key: Hashable, share: Share) -> None:
+        with self.changed:
+            self.shares[key] = share
+            for instance, server in self._takers.pop(key, ()):
+                self.on_idle(instance, key, server)
+
     def granules_from(self, instance: int, key: Hashable, server: int, waits: Waits) -> range:
         """The answer to a server's news that it will soon be idle."""
         try:
@@ -161,6 +168,15 @@ class Job:
             if self._owed[sender] >= CREDIT // 4:
                 self.send(sender, "credit", self._owed.pop(sender))
 
+    def on_idle(self, sender: int, key: Hashable, server: int) -> None:
+        """If this instance has yet to reach that scan, it needs the help most, so the request is kept."""
+        with self.changed:
+            if key in self.shares:
+                share = self.shares[key]
+                self.tell([sender], (key, server), share.give_away(sender) if share else range(0))
+            else:
+                self._takers[key].append((sender, server))
+
     def on_credit(self, sender: int, size: int) -> None:
         with self.changed:
             self._in_flight[sender] -= size
@@ -185,17 +201,15 @@ class Node:
     def end(self, job: Job) -> None:
         self._ended.append(job.id)
         del self.jobs[job.id]
+        with job.changed:  # each share leads back to the job, but a late request must still find its key
+            job.shares = dict.fromkeys(job.shares)
 
     def receive(self, sender: int, operation: str, job_id: int, *details: Any) -> None:
         """A message about a job. It is dropped if that has ended, but a request is always answered."""
-        job = self.find(job_id)
-        if operation == "idle":
-            key, server = details
-            share = job.shares.get(key) if job else None
-            if link := self.links.get(sender):
-                link.send("told", job_id, (key, server), share.give_away(sender) if share else range(0))
-        elif job is not None:
+        if (job := self.find(job_id)) is not None:
             getattr(job, f"on_{operation}")(sender, *details)
+        elif operation == "idle" and (link := self.links.get(sender)):
+            link.send("told", job_id, details, range(0))
 
     def lost(self, instance: int) -> None:
         self.links.pop(instance, None)

@@ -218,7 +218,8 @@ class Cluster(Node):
             details = directory, self._token, guest.release()
             asked = self._client.run(guest.introduce, *details, workers=[address], asynchronous=True)
             described = (await asyncio.wait_for(asked, _JOIN_SECONDS))[address]
-        except (OSError, KeyError):
+        except (OSError, KeyError) as cause:
+            log.info("worker %s did not answer: %r", address, cause)
             return  # it is going or gone; if not, it is asked again
         except Exception as refusal:
             self._refused[address] = f"{refusal}" if isinstance(refusal, RuntimeError | ValueError) else f"{refusal!r}"

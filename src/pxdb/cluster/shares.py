@@ -39,8 +39,8 @@ class Share:
         self._neighbours: list[int] = []
         self._idle: set[int] = set()  # the instances that have asked for granules, and so have none to give
         if may_move and rows >= TAKEN_OVER_FROM_ROWS * len(job.degrees):
-            job.shares[key] = self
             self._neighbours = sorted(job.others, key=lambda other: (other < job.node.number, other))[:_NEIGHBOURS]
+            job.offer(key, self)
 
     def pieces(self, worker: Worker) -> Iterator[tuple[int, int]]:
         """The start and the end of each stretch of the list that a server should read.

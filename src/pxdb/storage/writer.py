@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pxdb.storage.partitions import Router
 
 _HELD_BYTES = 160 << 20  # by one stretch of rows, over all partitions
+_COLUMN_BYTES = 48 << 20  # a column is encoded in one go, with no look at the cancel flag
 _WORTH_A_FILE = 4 << 20  # bytes
 _WORTH_THREADS = 1 << 16  # rows
 
@@ -87,12 +88,15 @@ class _Held:
     pieces: list[Sequence[Vector]] = field(default_factory=list)
     rows: int = 0
     size: int = 0
+    widest: int = 0  # no column has more bytes
     follows_extent: bool = False  # earlier rows of its stretch are written, so it cannot join the stretch before
 
-    def add(self, pieces: Sequence[Sequence[Vector]], rows: int, size: int) -> None:
-        self.pieces += pieces
-        self.rows += rows
-        self.size += size
+    def add(self, other: _Held) -> None:
+        self.pieces += other.pieces
+        self.rows += other.rows
+        self.size += other.size
+        self.widest += other.widest
+        self.follows_extent |= other.follows_extent
 
 
 @dataclass(eq=False, repr=False)
@@ -151,10 +155,12 @@ class ExtentWriter:
         check_partitions(self.table, dict(parts), self._only_partitions)
         for partition, part in parts:
             held, start, rows = stretch.held.setdefault(partition, _Held()), 0, len(part[0])
+            most = rows * _COLUMN_BYTES // (max(map(vector_bytes, part)) + 1) + 1
             while start < rows:
-                stop = min(rows, start + extents.EXTENT_ROWS - held.rows)
+                stop = min(rows, start + most, start + extents.EXTENT_ROWS - held.rows)
                 piece = part if stop - start == rows else [vector.slice(start, stop) for vector in part]
-                held.add([piece], stop - start, sum(map(vector_bytes, piece)))
+                sizes = list(map(vector_bytes, piece))
+                held.add(_Held([piece], stop - start, sum(sizes), max(sizes)))
                 start = stop
                 for job in self._due(stretch, extents.EXTENT_ROWS, [partition]):
                     self._write(job)
@@ -216,21 +222,24 @@ class ExtentWriter:
             self._ended.pop(end, None)
         for partition, later in after.held.items():
             held = before.held.setdefault(partition, _Held())
-            if later.follows_extent or held.rows + later.rows > extents.EXTENT_ROWS * 5 // 4:
+            is_too_much = (
+                held.rows + later.rows > extents.EXTENT_ROWS * 5 // 4
+                or held.widest + later.widest > _COLUMN_BYTES * 5 // 4
+            )
+            if later.follows_extent or is_too_much:
                 jobs += self._due(before, 1, [partition])
-            held.add(later.pieces, later.rows, later.size)
-            held.follows_extent |= later.follows_extent
+            held.add(later)
         before.last = after.last
         return before
 
     def _due(self, stretch: _Stretch, least_rows: int, partitions: Collection[int]) -> list[_Job]:
-        """Take out the rows of those partitions that hold at least so many."""
+        """Take out the rows of those partitions that hold at least so many, or a very large column."""
         jobs = []
         for partition in partitions:
             held = stretch.held[partition]
-            if held.rows >= max(least_rows, 1):
+            if held.rows >= max(least_rows, 1) or held.widest >= _COLUMN_BYTES:
                 jobs.append(_Job((stretch.last, next(self._serials)), partition, held.pieces))
-                held.pieces, held.rows, held.size, held.follows_extent = [], 0, 0, True
+                held.pieces, held.rows, held.size, held.widest, held.follows_extent = [], 0, 0, 0, True
         return jobs
 
     def _excess(self, stretch: _Stretch) -> list[_Job]:
