@@ -72,6 +72,7 @@ def test_two_operands(con, effort, left, right):
         "trunc(a / nullif(b, 0), 1)": quotient(1, ROUND_DOWN),
         "floor(a / nullif(b, 0))": quotient(0, ROUND_FLOOR),
         "ceil(a / nullif(b, 0))": quotient(0, ROUND_CEILING),
+        "cast(a / nullif(b, 0) as binary_double)": lambda a, b: float(NUMBER.divide(a, b)) if b else None,
         "mod(a, b)": lambda a, b: EXACT.remainder(a, b) if b else a,
         "greatest(a, b)": lambda a, b: max(a, b),
         holds("a < b"): lambda a, b: a < b,
@@ -122,6 +123,15 @@ def test_long_operands_that_round_near_halfway(con):
         "a * b": lambda a, b: NUMBER.multiply(a, b),
     }
     check(con, pairs, models, "(select id, to_number(a) a, to_number(b) b from t)")
+
+
+def test_numbers_halfway_between_doubles(con):
+    random, texts = Random(3), []
+    for _ in range(ROWS):
+        twos = random.choice([random.randint(-25, 70), random.randint(-480, 360)])
+        halfway = NUMBER.multiply(random.randrange(1 << 53, 1 << 54) | 1, EXACT.power(2, twos))
+        texts += map(str, (halfway, NUMBER.next_minus(halfway), NUMBER.next_plus(halfway)))
+    check(con, load(con, a=pa.array(texts)), {"cast(to_number(a) as binary_double)": lambda a: float(a)})
 
 
 def test_small_operands(con, effort):

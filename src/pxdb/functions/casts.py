@@ -4,7 +4,7 @@ import struct
 from decimal import Decimal
 
 from pxdb.errors import Error, error
-from pxdb.functions.arithmetic import double
+from pxdb.functions.arithmetic import check_divisor, double, is_quotient
 from pxdb.functions.moments import count_of, in_own_zone, in_range, shifted, slots, step_of
 from pxdb.functions.nulls import nulled, unless_null
 from pxdb.functions.registry import Argument, Call, Nulls, macro, scalar
@@ -78,10 +78,19 @@ def cast_number(code: Emitter, call: Call, number: Datum) -> Datum:
     return _limited(code, number, call.type)
 
 
-@scalar("CAST", takes=(NUMBER,), returns=BINARY_DOUBLE, examples={"CAST(1 / 3 AS BINARY_DOUBLE)": 1 / 3})
-def number_to_double(code: Emitter, call: Call, number: Datum) -> Datum:
+@scalar(
+    "CAST",
+    takes=(NUMBER,),
+    returns=BINARY_DOUBLE,
+    operands=lambda call: call.args[0].args if is_quotient(call.args[0]) else call.args,
+    examples={"CAST(1 / 3 AS BINARY_DOUBLE)": 1 / 3},
+)
+def number_to_double(code: Emitter, call: Call, number: Datum, divisor: Datum | None = None) -> Datum:
     """The nearest double."""
-    return double(decimals_double.to_double(code, number))
+    if divisor is None:
+        return double(decimals_double.to_double(code, number))
+    check_divisor(code, number, divisor)
+    return double(decimals_double.quotient_to_double(code, number, divisor))
 
 
 @scalar("CAST", takes=(BINARY_DOUBLE,), returns=NUMBER, raises=True, examples={"CAST(0.1d AS NUMBER)": "0.1"})

@@ -8,7 +8,7 @@ as NaN, about which nothing is sure.
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import nan
+from math import log, nan
 from typing import TypeAlias
 
 from pxdb.immutable import immutable
@@ -99,7 +99,9 @@ def sqrt(x: Estimate) -> Estimate:
 
 
 def ln(x: Estimate) -> Estimate:
-    return _result(_library("log", x), x.error * 2.0 / x.value, x.is_positive)
+    known = x.value.constant or 0  # as a base mostly is
+    value = x.value.code.const(F64, log(known)) if known > 0 else _library("log", x)
+    return _result(value, x.error * 2.0 / x.value, x.is_positive)
 
 
 def exp(x: Estimate) -> Estimate:

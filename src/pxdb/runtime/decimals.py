@@ -366,10 +366,9 @@ def _without_zeros(code: Emitter, magnitude: Value, counts: tuple[int, ...]) -> 
 
 @routine(_NUMBER, _NUMBER)
 def strip_zeros(code: Emitter, a: Value, exponent: Value) -> None:
-    return_if(code, a == 0, 0, 0)
     with code.when(_abs(code, a).below(10**16)):
         digits, zeros = _without_zeros(code, _abs(code, a.to(I64)), (8, 4, 2, 1))
-        code.finish(signed(code, digits, a < 0).to(I128), exponent + zeros)
+        code.finish(signed(code, digits, a < 0).to(I128), (exponent + zeros) & -(a != 0).to(I32))
     magnitude, count = code.variable(I128, _abs(code, a)), code.variable(I32, exponent)
     with code.loop() as loop:
         digits, zeros = _without_zeros(code, magnitude.get(), (4, 2, 1))

@@ -1,12 +1,13 @@
-"""NUMBER to BINARY_DOUBLE and back. Powers of ten are held as pairs of doubles, whose 106 bits keep both exact."""
+"""NUMBER to BINARY_DOUBLE and back. Powers of ten are held as pairs of doubles, whose 106 bits nearly always do."""
 
 import struct
 from decimal import Context, Decimal
 from functools import cache
 
 from pxdb.jit.emitter import Emitter, routine
-from pxdb.jit.values import F64, I32, I64, I128, Value
+from pxdb.jit.values import F64, I32, I64, I128, Value, integer
 from pxdb.runtime import decimals
+from pxdb.runtime.bounded import Bounded
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.decimals import HIGHEST_POWER, LOWEST_POWER, OVERFLOW, return_if
 from pxdb.types.forms import Fixed
@@ -22,10 +23,21 @@ def to_double(code: Emitter, number: Datum) -> Value:
     return code.call(_to_double, *decimals.parts(code, number))[0]
 
 
+def quotient_to_double(code: Emitter, a: Datum, b: Datum) -> Value:
+    """The nearest double to a / b. Two integers that doubles hold have no quotient within 38 digits of a halfway."""
+    if isinstance(a.form, Fixed) and isinstance(b.form, Fixed):
+        scale = max(a.form.scale, b.form.scale)
+        if all(max(form.high, -form.low) * 10 ** (scale - form.scale) <= 1 << 53 for form in (a.form, b.form)):
+            return Bounded.of(a, scale).value.to(F64) / Bounded.of(b, scale).value.to(F64) + 0.0  # never -0
+    return to_double(code, decimals.divide(code, a, b))
+
+
 def roughly(code: Emitter, number: Datum) -> Value:
     """Quicker than `to_double`, and out by a few units in the last place."""
-    if isinstance(number.form, Fixed):
-        return decimals.approximately(code, number.value) * float(Decimal(f"1e{-number.form.scale}"))
+    if isinstance(form := number.form, Fixed):
+        if form.low == form.high:
+            return code.const(F64, form.low / 10**form.scale)
+        return decimals.approximately(code, number.value) * (1 / 10**form.scale)
     return code.call(_roughly, *decimals.parts(code, number))[0]
 
 
@@ -57,7 +69,24 @@ def _to_double(code: Emitter, coefficient: Value, exponent: Value) -> None:
         before, total = total, total + piece
         error = error + (piece - (total - before))
     total, error = _scaled(code, total, error, exponent)
-    code.finish(code.select(coefficient < 0, -(total + error), total + error))
+    low, high = (total + (error + total * doubt) for doubt in (-(2.0**-98), 2.0**-98))
+    nearest = code.variable(F64, low)
+    with code.when(low != high, rarely=True):
+        nearest.set(code.select(_is_past_halfway(code, magnitude, exponent, low), high, low))
+    code.finish(code.select(coefficient < 0, -nearest.get(), nearest.get()))
+
+
+def _is_past_halfway(code: Emitter, magnitude: Value, exponent: Value, low: Value) -> Value:
+    """Whether a NUMBER between a double and the next rounds up, by whole numbers. Halfway goes to the even one."""
+    bits, type = low.bits_as(I64), integer(512)
+    halfway = (bits & (1 << 52) - 1 | 1 << 52) * 2 + 1
+    twos = exponent - ((bits >> 52).to(I32) - 1076)
+    sides = [code.variable(type, each.to(type, signed=False)) for each in (magnitude, halfway)]
+    for side, fives, doublings in zip(sides, (exponent, -exponent), (twos, -twos), strict=True):
+        for factor, times in ((5, fives), (2, doublings)):
+            with code.count(0, times):
+                side.set(side.get() * factor)
+    return sides[0].get() + (bits & 1).to(type) > sides[1].get()
 
 
 @routine((I128, I32), (F64,))

@@ -22,12 +22,12 @@ from pxdb.runtime import codes
 from pxdb.runtime.blocks import Parcel
 from pxdb.runtime.conversions import canonical
 from pxdb.runtime.datum import Datum
-from pxdb.runtime.kernel import Words, words
+from pxdb.runtime.kernel import KernelEmitter, Words, words
 from pxdb.runtime.keys import hash_keys
 from pxdb.runtime.memory import Buffer
-from pxdb.runtime.records import COPY_SLACK
+from pxdb.runtime.records import COPY_SLACK, Field
 from pxdb.runtime.strings import span
-from pxdb.types.forms import Coded, Double, Fixed, Text, Truth, Wide
+from pxdb.types.forms import Coded, Double, Fixed, Form, Text, Truth, Wide
 
 _RECORDS, _COUNT, _CAPACITY, _TEXT, _TEXT_END, _SLOTS, _SHIFT, _SEEN, _PASSING, _WORDS = range(10)
 _CACHED_BYTES = 1 << 19  # past this, a table's memory is fetched ahead
@@ -219,6 +219,20 @@ def _rehash(code: Emitter, old: Value, count: Value, new: Value, shift: Value) -
     code.finish(0)
 
 
+class _Kept:
+    """A value for each row of a batch."""
+
+    def __init__(self, code: KernelEmitter, form: Form) -> None:
+        self._field = Field(form, 0)
+        self._address = code.array(self._field.size)
+
+    def store(self, row: Row, datum: Datum) -> None:
+        self._field.store(row.code, self._address() + row.index * self._field.size, datum)
+
+    def load(self, row: Row) -> Datum:
+        return self._field.load(row.code, self._address() + row.index * self._field.size)
+
+
 class HashGroups(GroupSink):
     """Records lie side by side. A slot holds the top half of a key's hash, and its record's number from 1.
 
@@ -274,13 +288,19 @@ class HashGroups(GroupSink):
     def emit(self, batch: Batch) -> None:
         code, hashes = batch.code, Listed.new(batch.code, I64)
         code.word(self, _SEEN).add(batch.count.get())
+        # A Wide key is costly to compute, so the first sweep keeps it for the second.
+        kept = {expr: _Kept(code, field.form) for expr, field in self.layout.keys if isinstance(field.form, Wide)}
         with batch.rows() as row:
-            code.store(hashed := hash_keys(code, self._keys(row)), hashes.address(), row.index)
+            keys = self._keys(row)
+            for (expr, _), key in zip(self.layout.keys, keys, strict=True):
+                if expr in kept:
+                    kept[expr].store(row, key)
+            code.store(hashed := hash_keys(code, keys), hashes.address(), row.index)
             if code.lanes > 1:
                 slot = hashed.shift_right(code.setting(self, _SHIFT))
                 slot = code.select(code.setting(self, _PASSING) != 0, 0, slot) if self._most_groups else slot
                 code.prefetch(code.setting(self, _SLOTS) + slot * 8)
-        with self._rows(batch) as (row, keys, arguments):
+        with self._rows(batch.binding({expr: each.load for expr, each in kept.items()})) as (row, keys, arguments):
             self._update(row, self._find(row, keys, code.load(I64, hashes.address(), row.index)), arguments)
 
     def _find(self, row: Row, keys: list[Datum], hashed: Value) -> Value:
