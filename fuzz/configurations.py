@@ -95,6 +95,8 @@ _AS_IF_LARGE = {
     "planner.optimizer.window_totals._LEAST_ROWS": 0,
     "planner.optimizer.parallel._FEW_ROWS": 0,
     "planner.optimizer.parallel._SMALL_ENDING": 0,
+    "planner.optimizer.range_joins._LEAST_ROWS": 1,
+    "planner.optimizer.search._FAN_OUT": 0,
     "planner.optimizer.search._LARGE": 0,
     "planner.optimizer.search._MANY_GROUPS": 0,
     "runtime.sorting._FEW_ROWS": 2,
@@ -127,6 +129,7 @@ CONFIGURATIONS = {
     "spilling": Configuration(2, _SPILLING, _NO_MEMORY),
     "no_rewrites": Configuration(1, _NO_REWRITES),
     "reopening": Configuration(1, reopens=True),
+    "literals_as_binds": Configuration(1, {"engine.families._PLANNED_AS_WRITTEN": 0}),
     "tuned": Configuration(2, _TUNED),
     "tuned_large": Configuration(1, _TUNED | _AS_IF_LARGE),
 }
