@@ -27,7 +27,8 @@ def as_if_many(monkeypatch):
     monkeypatch.setattr("pxdb.storage.ranks._WORTH_COMPILING", 1)
     monkeypatch.setattr("pxdb.storage.keys._WORTH_HASHING", 1)
     monkeypatch.setattr("pxdb.storage.keys._BATCH_ROWS", (1, 1))
-    monkeypatch.setattr("pxdb.storage.key_table._ROWS_AT_ONCE", 70)
+    monkeypatch.setattr("pxdb.storage.pieces._ROWS_AT_ONCE", 70)
+    monkeypatch.setattr("pxdb.storage.pieces._SMALL_ROWS", 10)
     monkeypatch.setattr("pxdb.storage.extents.EXTENT_ROWS", 30)
     monkeypatch.setattr("pxdb.storage.merging.FAN_IN", 1000)
 
