@@ -37,7 +37,7 @@ def roughly(code: Emitter, number: Datum) -> Value:
     if isinstance(form := number.form, Fixed):
         if form.low == form.high:
             return code.const(F64, form.low / 10**form.scale)
-        return decimals.approximately(code, number.value) * (1 / 10**form.scale)
+        return decimals.approximately(code, number.value) * float(1 / 10**form.scale)
     return code.call(_roughly, *decimals.parts(code, number))[0]
 
 
