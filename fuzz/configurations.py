@@ -100,6 +100,7 @@ _AS_IF_LARGE = {
     "planner.optimizer.search._LARGE": 0,
     "planner.optimizer.search._MANY_GROUPS": 0,
     "runtime.sorting._FEW_ROWS": 2,
+    "runtime.sorting._MOST_MERGED": 3,
     "runtime.sorting._ROWS_AT_ONCE": 500,
     "storage.keys._WORTH_HASHING": 1,
     "storage.ranks._WORTH_COMPILING": 1,
@@ -108,6 +109,7 @@ _AS_IF_LARGE = {
 _SPILLING = {
     "operators.store._LEAST_SPILLED": 1,
     "operators.store._MOST_PARTS": 3,
+    "operators.group.overflow._LEAST_BYTES": 1,
     "runtime.memory._SMALL": 1 << 10,
     "storage.keys._BATCH_ROWS": (1, 1),
     "types.vectors._COUNTED_FROM": 1 << 10,

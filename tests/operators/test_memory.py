@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import pxdb
+from pxdb.operators.group import group
 from pxdb.runtime import memory
 from pxdb.runtime.memory import Accountant, Workspace
 
@@ -82,6 +83,26 @@ def test_answers_are_right_at_five_times_the_limit(cursor, degree, column, value
     numbered = f"select id, row_number() over (order by {column}, id) place from t"
     places = np.argsort(np.argsort(values, kind="stable")) + 1
     assert spilling(f"select sum(id * mod(place, 9)) from ({numbered})") == [(IDS * (places % 9)).sum()]
+
+
+@pytest.mark.parametrize("degree", [1, 3])
+def test_groups_that_the_estimate_missed_are_split_once_memory_is_full(cursor, monkeypatch, degree):
+    splits, split = [], group._split
+    monkeypatch.setattr(group, "_split", lambda *args: splits.append(split(*args)) or splits[-1])
+    everything = " and ".join(f"{each} - {each} + id = id" for each in ("id", "k", "skewed"))
+    groups = f"select count(*) n, max(to_char(id)) top from t where {everything} group by mod(id, 1000000) * 1000003"
+    totals = one(cursor, f"select /*+ parallel({degree}) */ count(*), sum(n * n), sum(top) from ({groups})")
+    assert totals == (1_000_000, 2_500_000, sum(int(max(map(str, range(n, ROWS, 10**6)))) for n in range(10**6)))
+    assert 0 < sum(each.most_rows for each in splits) < ROWS
+
+
+@pytest.mark.parametrize("degree", [1, 3])
+def test_a_dominant_partition_with_text_is_ordered_in_parts(cursor, degree):
+    places = "row_number() over (partition by skewed order by 'n' || (2e6 - id)) place, nullif('n' || id, 'n5') name"
+    total = f"select /*+ parallel({degree}) */ sum(substr(name, 2) * mod(place, 9)) from (select {places} from t)"
+    order = np.array(sorted(IDS[SKEWED == 7].tolist(), key=lambda id: str(2_000_000 - id)))
+    expected = (order * (order != 5) * (np.arange(1, len(order) + 1) % 9)).sum() + IDS[SKEWED != 7].sum()
+    assert one(cursor, total) == (expected,)
 
 
 def test_plan_statistics_show_which_operator_spilled(cursor):

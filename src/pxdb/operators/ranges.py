@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from ctypes import string_at
 from functools import cmp_to_key
 from itertools import groupby
+from struct import unpack_from
 
 import numpy as np
 
@@ -19,7 +21,11 @@ from pxdb.operators.store import SPILLED_SIZES, RecordSink, Route, read_back
 from pxdb.operators.stream import Stream
 from pxdb.planner.expressions import Expr
 from pxdb.planner.plan import Exchange
+from pxdb.running import stoppable
 from pxdb.runtime.blocks import ADDRESS, EXTRA, ROWS, combined
+from pxdb.runtime.memory import running_workspace
+from pxdb.types.encoding_text import from_texts, padded_copy
+from pxdb.types.forms import Text
 from pxdb.types.vectors import Array, address_of
 
 _BOUNDARIES, _BOUNDARY_COUNT, _TURN = range(EXTRA + 1, EXTRA + 4)
@@ -29,14 +35,14 @@ SAMPLES_PER_CONSUMER = 256
 class ByRange(Route):
     """A row goes to the first consumer whose boundary it does not pass. Rows equal to a boundary take turns."""
 
-    def __init__(self, held: SortSink, boundaries: Array) -> None:
+    def __init__(self, held: SortSink, boundaries: Array, memory: object = None) -> None:
         compare, records = held.sorter.comparison(Effort.QUICK).call, boundaries.tolist()
         entries = []
         rank = cmp_to_key(compare)
         for _, equals in groupby(enumerate(records), lambda pair: rank(pair[1])):
             run = list(equals)
             entries += [(record, run[0][0] << 32 | len(run) + 1) for _, record in run]
-        self._held, self._boundaries = held, np.array(entries, np.int64)
+        self._held, self._memory, self._boundaries = held, memory, np.array(entries, np.int64)
         self.shape = held.keys, held.sorter.keys
 
     def settings(self) -> dict[int, int]:
@@ -85,8 +91,26 @@ def split_by_range(run: Run, held: SortSink, parts: int) -> SortSink:
 
 def ranges_of(held: SortSink, parts: int) -> tuple[ByRange, int]:
     """A route to parts of about equal size, and the size of the sample that it is based on."""
-    sample = held.sort(sample_of(held, SAMPLES_PER_CONSUMER * parts))
-    return ByRange(held, sample[np.arange(1, parts) * len(sample) // parts] if len(sample) else sample), len(sample)
+    sample, copies = sample_of(held, SAMPLES_PER_CONSUMER * parts), None
+    if running_workspace().on_disk and len(sample):
+        sample, copies = _copied(held, sample)
+    sample = held.sort(sample)
+    boundaries = sample[np.arange(1, parts) * len(sample) // parts] if len(sample) else sample
+    return ByRange(held, boundaries, copies), len(sample)
+
+
+def _copied(held: SortSink, sample: Array) -> tuple[Array, object]:
+    """The addresses of copies, and their memory. Each look at a record on disk can cost a read of a huge page."""
+    fields = {field.offset for field, _ in held.sorter.keys if isinstance(field.form, Text)}
+    records, texts = [], []
+    for address in stoppable(np.sort(sample).tolist()):
+        records.append(record := string_at(address, held.width))
+        texts += [string_at(*unpack_from("<QI", record, offset)) for offset in fields]
+    copies, heap = padded_copy(np.frombuffer(b"".join(records), np.uint8)), from_texts(texts)
+    starts = heap.codes[:-1] + np.uint64(address_of(heap.heap))
+    for number, offset in enumerate(fields):
+        np.ndarray(len(records), "<u8", copies, offset, held.width)[:] = starts[number :: len(fields)]
+    return address_of(copies) + held.width * np.arange(len(records)), (copies, heap)
 
 
 def sample_of(held: SortSink, most: int) -> Array:

@@ -20,10 +20,11 @@ from pxdb.operators.store import USUAL_SIZES, RecordSink, Route, in_buckets, par
 from pxdb.operators.stream import Branch, Stream
 from pxdb.planner.expressions import Expr, SortKey, columns_of
 from pxdb.planner.plan import Sort
-from pxdb.runtime.blocks import EXTRA, Parcel, combined, record_addresses
+from pxdb.runtime.blocks import BUCKET, BYTES, EXTRA, Parcel, combined, move_records, record_addresses
 from pxdb.runtime.keys import Direction, order_keys
+from pxdb.runtime.memory import Buffer
 from pxdb.runtime.sorting import order_word, sorter_for
-from pxdb.types.forms import Coded, Double, Fixed
+from pxdb.types.forms import Coded, Double, Fixed, Text
 from pxdb.types.vectors import Array, address_of
 
 _LAST_KEPT = EXTRA + 1
@@ -53,6 +54,7 @@ class SortSink(RecordSink):
             sizes=sizes,
         )
         self.keys, self._workspace, self._control = tuple(keys), run.workspace, run.execution.control
+        self._moved: list[Buffer] = []
         self.sorter = sorter_for(tuple([(self.fields[k.expr], Direction(k.descending, k.nulls_first)) for k in keys]))
 
     def addresses(self, parcels: Sequence[Parcel]) -> Array:
@@ -67,15 +69,30 @@ class SortSink(RecordSink):
         if not self.is_in_ranges:
             return self.sort(self.addresses(own))
         records, done = self._workspace.allocate_bulk(8 * rows_in([own])).array(np.int64), 0
+        texts = [field.offset for field in self.fields.values() if isinstance(field.form, Text)]
         for bucket in in_buckets(own):
-            records[done : done + bucket.rows] = self.sort(self.addresses([bucket]))
-            done += bucket.rows
+            part, done = records[done : done + bucket.rows], done + bucket.rows
+            part[:] = self.sort(self.addresses([bucket]))
+            # By the time that they are read they may be on disk again, so they must lie in order there.
+            self._moved.append(room := self._workspace.allocate_bulk(int(bucket.blocks[:, BYTES].sum())))
+            move_records(part, self.width, texts, room)
         return records
+
+    def sorted_parts(self, worker: Worker) -> Iterator[Array]:
+        """The same, for a reader that is done with each part before it asks for the next."""
+        if self.is_in_ranges:
+            return (self.sort(self.addresses([bucket])) for bucket in in_buckets(self.parcels[worker.index]))
+        return iter([self.sorted(worker)])
 
     def fitted(self, run: Run) -> SortSink:
         """Once it has its rows: itself, or if they are largely on disk, a sink that has them split by range."""
-        if self.route is not None or not self.keys or not (parts := parts_for_spilled(run)):
+        if not self.keys or not (parts := parts_for_spilled(run)):
             return self
+        if self.route is not None:  # its buckets will do, unless one key dominates
+            listed = (combined(own).blocks for own in self.parcels)
+            largest = max(np.bincount(blocks[:, BUCKET], blocks[:, BYTES], 1).max() for blocks in listed)
+            if largest * parts <= 2 * (run.workspace.on_disk + run.workspace.in_use):
+                return self
         from pxdb.operators.ranges import split_by_range
 
         return split_by_range(run, self, parts)
@@ -154,8 +171,8 @@ def open_sort(run: Run, sort: Sort, needed: Needed) -> Stream:
     sink = sink.fitted(run) if limit is None else sink
 
     def supply(worker: Worker) -> Iterator[Parcel]:
-        records = sink.sorted(worker)
-        yield Parcel(one_granule(address_of(records), len(records)), records)
+        for records in sink.sorted_parts(worker):
+            yield Parcel(one_granule(address_of(records), len(records)), records)
 
     fields = {column: sink.fields[column] for column in columns}
     rows = rows_in(sink.parcels) if limit is None else min(rows_in(sink.parcels), limit * run.degree)

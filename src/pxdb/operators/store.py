@@ -13,7 +13,7 @@ from pxdb.operators.granules import RecordSource
 from pxdb.operators.run import Run, Worker
 from pxdb.operators.stream import Branch, Sink, Stream, form_of
 from pxdb.planner.expressions import Expr
-from pxdb.runtime.blocks import BUCKET, EXTRA, ROWS, BlockWriter, Parcel, combined, emit_append
+from pxdb.runtime.blocks import BUCKET, EXTRA, ROWS, BlockWriter, Parcel, combined, emit_append, fetch
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.kernel import Words
 from pxdb.runtime.keys import hash_keys
@@ -146,13 +146,15 @@ def rows_in(parcels: Sequence[Sequence[Parcel]]) -> int:
     return sum(parcel.rows for own in parcels for parcel in own)
 
 
-def in_buckets(parcels: Sequence[Parcel]) -> list[Parcel]:
+def in_buckets(parcels: Sequence[Parcel]) -> Iterator[Parcel]:
     """The buckets in order. Their number came from an estimate, so neighbours that turned out small go together."""
     whole = combined(parcels)
     blocks = whole.blocks[np.argsort(whole.blocks[:, BUCKET], kind="stable")]
     starts = np.flatnonzero(np.diff(blocks[:, BUCKET])) + 1
     passed = np.cumsum(blocks[:, ROWS])[starts - 1] // _LEAST_BUCKET_ROWS
-    return [Parcel(some, whole.owners) for some in np.split(blocks, starts[np.diff(passed, prepend=0) > 0])]
+    for some in np.split(blocks, starts[np.diff(passed, prepend=0) > 0]):
+        fetch(some)
+        yield Parcel(some, whole.owners)
 
 
 def read_back(run: Run, sink: RecordSink, parcels: list[list[Parcel]], *, by_bucket: bool = False) -> Branch:

@@ -6,6 +6,7 @@ they own lies behind it. Kernels cut blocks from a slab by themselves, so Python
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pxdb.jit.emitter import Emitter, routine
-from pxdb.jit.values import I64, Value
+from pxdb.jit.values import I32, I64, Value
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.kernel import KernelEmitter, words
-from pxdb.runtime.memory import Buffer, Workspace
+from pxdb.runtime.memory import Buffer, Workspace, running_workspace
 from pxdb.runtime.records import COPY_SLACK, Field
 from pxdb.types.vectors import PADDING, Array, address_of
 
@@ -70,6 +71,45 @@ def _list_records(code: Emitter, blocks: Value, count: Value, width: Value, end:
         place.add(-8)
         code.store(record, place.get())
     code.finish(0)
+
+
+@routine((I64,) * 2, (I64,))
+def _fetch(code: Emitter, blocks: Value, count: Value) -> None:
+    with code.count(0, count) as number:
+        start, used = (code.load(I64, blocks, number * BLOCK_WORDS + column) for column in (ADDRESS, BYTES))
+        lead, size = start & mmap.PAGESIZE - 1, 1 << 64 - code.intrinsic("ctlz", used - 1 | 1)  # text lies at the end
+        code.call_named("madvise", I32, start - lead, size + lead, code.const(I32, mmap.MADV_WILLNEED))
+    code.finish(0)
+
+
+def fetch(blocks: Array) -> None:
+    """Have the disk read just these blocks, if any may be there.
+
+    A bucket's blocks lie among those of all others, and a fault on one would read the whole huge page around it.
+    """
+    if running_workspace().on_disk:
+        _fetch(address_of(blocks), len(blocks))
+
+
+@routine((I64,) * 6, (I64,))
+def _move(code: Emitter, records: Value, count: Value, width: Value, texts: Value, fields: Value, out: Value) -> None:
+    free = code.variable(I64, out)
+    with code.count(0, count) as place:
+        code.copy(record := free.get(), code.load(I64, records, place), width)
+        code.store(record, records, place)
+        free.add(width)
+        with code.count(0, fields) as number:
+            field = record + code.load(I64, texts, number)
+            code.copy(free.get(), code.load(I64, field), length := code.load(I32, field, 2).to(I64, signed=False))
+            code.store(free.get(), field)
+            free.add(length)
+    code.finish(0)
+
+
+def move_records(records: Array, width: int, text_offsets: Sequence[int], room: Buffer) -> None:
+    """Copy some records in turn, each with the texts that it owns, and note their new addresses."""
+    offsets = np.array(text_offsets, np.int64)
+    _move(address_of(records), len(records), width, address_of(offsets), len(offsets), room.address)
 
 
 def record_addresses(workspace: Workspace, blocks: Array, width: int) -> Array:

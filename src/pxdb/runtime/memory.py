@@ -29,7 +29,7 @@ _MOST_IDLE, _MOST_IDLE_ON_DISK = 1 << 30, 1 << 28
 _STEP = 1 << 26  # bytes cleared between looks for a cancel
 
 # How much of the limit may be in use for a request still to get memory. What is read at random spills last.
-_TABLES, _BULK, _KEPT = 1.0, 0.7, 0.25
+_TABLES, _BULK, _KEPT, _HEAP = 1.0, 0.7, 0.25, 0.1
 
 # Checked mode, which the tests use, fills buffers with rubbish when new and when freed, and guards both their ends.
 CHECKED = bool(os.environ.get("PXDB_CHECKED_KERNELS"))
@@ -203,8 +203,9 @@ class Workspace:
         return self.allocate(count * np.dtype(dtype).itemsize, zeroed=zeroed).array(dtype)
 
     def lend(self, size: int) -> Array:
-        """For `vectors.padded`."""
-        return np.asarray(Buffer(self, size, False, self.bulk_share, Heap))
+        """For `vectors.padded`. The C heap keeps much of what is freed, so it is used only well within the limit."""
+        is_ample = self.accountant.in_use + size < self.accountant.limit * _HEAP
+        return np.asarray(Buffer(self, size, False, self.bulk_share, Heap if is_ample else Anonymous))
 
     def count(self, region: Region, sign: int) -> None:
         statement = self._whole or self

@@ -32,6 +32,7 @@ Keys: TypeAlias = tuple[tuple[Field, Direction], ...]
 _FEW_ROWS = 2048  # up to here, merging is quicker than compiling the packing
 _AHEAD = 16
 _MOST_PACKED_KEYS = 8
+_MOST_MERGED = 1 << 15  # tied records
 _ROWS_AT_ONCE = 1 << 22
 
 
@@ -75,19 +76,30 @@ def _unpack(code: Emitter, words: Value, count: Value, bits: Value, records: Val
     code.finish(0)
 
 
-@routine((I64,) * 6, (I64,))
+@routine((I64,) * 8, (I64,))
 def _settle_ties(
-    code: Emitter, words: Value, count: Value, bits: Value, out: Value, compare: Value, stop: Value
+    code: Emitter,
+    words: Value,
+    begin: Value,
+    count: Value,
+    bits: Value,
+    out: Value,
+    compare: Value,
+    stop: Value,
+    most: Value,
 ) -> None:
-    start = code.variable(I64, 0)
-    with code.count(1, count + 1) as index:
+    """Merge each run of tied records, up to one that has over `most`. Gives that one's start, or else `count`."""
+    start = code.variable(I64, begin)
+    with code.count(begin + 1, count + 1) as index:
         first = start.get()
         code.prefetch(code.load(I64, out, index + _AHEAD))
         with code.when((index == count) | ((code.load(I64, words, index) ^ code.load(I64, words, first)) >> bits != 0)):
             with code.when(index - first > 1):
+                with code.when(index - first > most, rarely=True):
+                    code.finish(first)
                 code.call(_merge_sort, out + first * 8, index - first, words + first * 8, compare, stop)
             start.set(index)
-    code.finish(0)
+    code.finish(count)
 
 
 def sorted_pieces(words: Array, start: int, stop: int) -> Iterator[tuple[int, int]]:
@@ -279,9 +291,46 @@ class Sorter:
         for start, end in sorted_pieces(words, 0, count):
             _unpack(address_of(words[start:]), end - start, bits, address_of(records), address_of(out[start:]))
         if key_bits + bits > 64:
-            _settle_ties(address_of(words), count, bits, address_of(out), self.comparison(Effort.TUNED).address, stop)
+            self._settle(workspace, control, words, out)
         control.check()
         return out
+
+    def _settle(self, workspace: Workspace, control: Control, words: Array, out: Array) -> None:
+        """Order the records whose words tie. A long run, such as a dominant key's, is packed and sorted anew."""
+        count, compare, stop = len(out), self.comparison(Effort.TUNED).address, control.flag_address
+        bits, done = count.bit_length(), 0
+
+        def merge_from(start: int, end: int, most: int) -> int:
+            return _settle_ties(address_of(words), start, end, bits, address_of(out), compare, stop, most)
+
+        while (start := merge_from(done, count, _MOST_MERGED)) < count:
+            done = start + int(np.searchsorted(words[start:], words[start] | np.uint64((1 << bits) - 1), "right"))
+            tied = out[start:done]
+            # Without the keys that they all share, or with a longer prefix left out, a word tells them apart better.
+            keys = self.keys[_shared_keys(self.keys, tied, control) :]
+            if keys != self.keys or len(tied) <= count // 2:
+                tied[:] = sorter_for(keys).sort(workspace, control, tied)
+            else:
+                merge_from(start, done, count)
+
+
+@routine((I64,) * 4, (I64,))
+def _differs(code: Emitter, records: Value, start: Value, end: Value, compare: Value) -> None:
+    """Whether any of these records is unlike the very first."""
+    with code.count(start, end) as index:
+        order = code.call_address(compare, code.load(I64, records), code.load(I64, records, index))
+        with code.when(order != 0):
+            code.finish(1)
+    code.finish(0)
+
+
+def _shared_keys(keys: Keys, records: Array, control: Control) -> int:
+    """How many leading keys are the same in all the records."""
+    for number, key in enumerate(keys):
+        compare = sorter_for((key,)).comparison(Effort.TUNED)
+        if any(_differs(address_of(records), *each, compare.address) for each in _stretches(len(records), control)):
+            return number
+    return len(keys)
 
 
 sorter_for = lru_cache(256)(Sorter)

@@ -42,6 +42,7 @@ class _Locator:
         codes, base = vector.codes, vector.base  # wider integers would take as long to make as all the rest does
         order = None if order_of(codes) else np.argsort(codes)
         codes = codes if order is None else codes[order]
+        every = padded(len(codes), np.int32)
         lowest, highest = base + int(codes[0]), base + int(codes[-1])
         for number in np.flatnonzero((self._firsts <= highest) & (self._lasts >= lowest)):
             extent = self._extents[number]
@@ -52,7 +53,7 @@ class _Locator:
             places: Array | slice = slice(start, stop)
             if extent.last_rowid - extent.id + 1 == extent.rows:
                 shift = np.uint32((base - extent.id) % (1 << 32))
-                offsets = padded(stop - start, np.int32)
+                offsets = every[start:stop]
                 np.add(codes[start:stop], shift, offsets.view(np.uint32), dtype=np.uint32, casting="unsafe")
             else:
                 held = encoding_numbers.integers_of(extent.segment(ROWID_COLUMN).vector)[0]
@@ -88,6 +89,9 @@ class Editor:
 
     def update(self, rowids: Vector, vectors: Sequence[Vector]) -> None:
         """Take new values for the columns, which fit their declared types."""
+        if not order_of(rowids.codes):  # all at once, since many small copies would escape the memory limit
+            order = np.argsort(rowids.codes)
+            rowids, *vectors = (encoding.take(vector, order) for vector in (rowids, *vectors))
         for extent, offsets, places in self._locator.locate(rowids):
             if isinstance(places, slice):
                 self.update_rows(extent, offsets, [vector.slice(places.start, places.stop) for vector in vectors])

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from pxdb.errors import error
+from pxdb.running import stoppable
 from pxdb.types.forms import Coded, Dictionary, Text
 from pxdb.types.vectors import CODE_TYPES, Array, Vector, code_bytes, padded
 
 WORTH_ARROW = 8192  # rows
 _WORTH_NUMPY = 64
+_TAKEN_AT_ONCE = 1 << 17  # rows
 _MOST_INDEXED_BYTES = 1 << 20  # NumPy takes text with an index for every byte
 
 
@@ -120,7 +122,11 @@ def take_text(vector: Vector, indexes: Array, form: Text) -> Vector:
 
     import pyarrow as pa
 
-    return text_vector(*binary_parts(as_binary(vector).cast(pa.large_binary()).take(arrow_indexes(indexes))), form)
+    # What Arrow allocates lies outside the memory limit, so it is given a stretch at a time.
+    texts, starts = as_binary(vector).cast(pa.large_binary()), range(0, len(indexes), _TAKEN_AT_ONCE)
+    taken = (texts.take(arrow_indexes(indexes[start : start + _TAKEN_AT_ONCE])) for start in stoppable(starts))
+    parts = [text_vector(*binary_parts(each), form) for each in taken]
+    return join_texts(parts, form) if parts[1:] else parts[0]
 
 
 def join_texts(vectors: Sequence[Vector], form: Text) -> Vector:

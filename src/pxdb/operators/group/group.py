@@ -21,11 +21,12 @@ from pxdb.operators.run import Run, Worker
 from pxdb.operators.store import ByHash, RecordSink, read_back
 from pxdb.operators.stream import Branch, Stream, form_of, most_rows
 from pxdb.planner.expressions import Expr, columns_of
-from pxdb.planner.plan import Distribution, Exchange, Group, GroupPhase, Plan, Sort
+from pxdb.planner.plan import Distribution, Exchange, Group, GroupPhase, Plan, Scan, Sort
 from pxdb.runtime.blocks import ROWS, Parcel
 from pxdb.runtime.datum import Datum
 from pxdb.runtime.kernel import KernelEmitter
 from pxdb.runtime.records import Field
+from pxdb.storage.relation import is_stored
 from pxdb.types.forms import Coded, Fixed
 
 _BUCKETED_FROM_GROUPS = 250_000  # more than this are split by hash first, so that each table stays in the cache
@@ -60,6 +61,10 @@ def _read(run: Run, sink: GroupSink, supply: Callable[[Worker], Iterator[Parcel]
 def _blocking(run: Run, stream: Stream, sink: GroupSink) -> Branch:
     """Group all the rows now."""
     drain(run, stream, sink)
+    return _finished(run, sink)
+
+
+def _finished(run: Run, sink: GroupSink) -> Branch:
     parcels = [sink.groups(worker) for worker in run.workers]
     rows = sum(int(parcel.blocks[0, ROWS]) for parcel in parcels)
 
@@ -143,11 +148,39 @@ def open_group(run: Run, node: Group, needed: Needed) -> Stream:
             return [_flowing(run, stream[0], RunGroups(run, layout, _RUN_GROUPS), most_rows(stream), work)]
     if small := _small_table(run, node, layout, work if is_bucketed else min(work, 4 * child.rows)):
         return [_blocking(run, stream, small[0])]
-    if buckets and not is_bucketed and work > _BUCKETED_FROM_GROUPS:
-        parts = RecordSink(run, stream, exprs, route=ByHash(keys, salted=True), buckets=buckets)
-        drain(run, stream, parts)
-        stream, is_bucketed = [read_back(run, parts, parts.parcels, by_bucket=True)], True
     if is_bucketed:
-        rows = most_rows(stream)
-        return [_flowing(run, stream[0], HashGroups(run, layout, min(rows, _BUCKET_GROUPS)), rows, rows)]
-    return [_blocking(run, stream, HashGroups(run, layout, int(min(node.rows / run.degree, work))))]
+        return [_bucket_by_bucket(run, stream[0], layout)]
+    if buckets and work > _BUCKETED_FROM_GROUPS:
+        return [_bucket_by_bucket(run, _split(run, stream, exprs, keys, buckets), layout)]
+    expected = int(min(node.rows / run.degree, work))
+    rows = int(max(work, _rows_behind(run, child, stream)))
+    if run.span or rows <= _BUCKETED_FROM_GROUPS or 4 * rows * layout.width < run.workspace.accountant.limit:
+        return [_blocking(run, stream, HashGroups(run, layout, expected))]
+
+    # If the estimate is far too low, the groups that do not fit are split after all.
+    from pxdb.operators.group.overflow import Overflowing
+
+    table = Overflowing(run, layout, expected)
+    for branch in stream:
+        branch.steps.append(table)
+    rest = _split(run, stream, exprs, keys, min(rows // _BUCKET_GROUPS + 1, _MOST_BUCKETS))
+    return [_finished(run, table), *([_bucket_by_bucket(run, rest, layout)] if rest.most_rows else [])]
+
+
+def _rows_behind(run: Run, child: Plan, stream: Stream) -> int:
+    """How many rows a table queue might well bring, whatever the estimates say."""
+    if not isinstance(child, Exchange) or (most := most_rows(stream)) <= _BUCKETED_FROM_GROUPS:
+        return 0
+    tables = (node.relation for node in child.walk() if isinstance(node, Scan) and is_stored(node.relation))
+    return min(most, max((run.execution.contents(table).row_count for table in tables), default=0))
+
+
+def _split(run: Run, stream: Stream, exprs: list[Expr], keys: list[Expr], buckets: int) -> Branch:
+    parts = RecordSink(run, stream, exprs, route=ByHash(keys, salted=True), buckets=buckets)
+    drain(run, stream, parts)
+    return read_back(run, parts, parts.parcels, by_bucket=True)
+
+
+def _bucket_by_bucket(run: Run, branch: Branch, layout: Layout) -> Branch:
+    rows = most_rows([branch])
+    return _flowing(run, branch, HashGroups(run, layout, min(rows, _BUCKET_GROUPS)), rows, rows)

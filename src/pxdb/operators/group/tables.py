@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from math import prod
 
-from pxdb.jit.emitter import Emitter, routine
+from pxdb.jit.emitter import Emitter, Loop, Variable, routine
 from pxdb.jit.values import I8, I32, I64, Value
 from pxdb.operators.batch import Batch, Listed, Row
 from pxdb.operators.evaluation import in_form
@@ -29,7 +29,7 @@ from pxdb.runtime.records import COPY_SLACK, Field
 from pxdb.runtime.strings import span
 from pxdb.types.forms import Coded, Double, Fixed, Form, Text, Truth, Wide
 
-_RECORDS, _COUNT, _CAPACITY, _TEXT, _TEXT_END, _SLOTS, _SHIFT, _SEEN, _PASSING, _WORDS = range(10)
+_RECORDS, _COUNT, _CAPACITY, _TEXT, _TEXT_END, _SLOTS, _SHIFT, _SEEN, _PASSING, CLOSED, _WORDS = range(11)
 _CACHED_BYTES = 1 << 19  # past this, a table's memory is fetched ahead
 
 
@@ -286,6 +286,11 @@ class HashGroups(GroupSink):
         super().clear(worker)
 
     def emit(self, batch: Batch) -> None:
+        batch, hashes = self._hashed(batch)
+        with self._rows(batch) as (row, keys, arguments):
+            self._update(row, self._find(row, keys, row.code.load(I64, hashes.address(), row.index)), arguments)
+
+    def _hashed(self, batch: Batch) -> tuple[Batch, Listed]:
         code, hashes = batch.code, Listed.new(batch.code, I64)
         code.word(self, _SEEN).add(batch.count.get())
         # A Wide key is costly to compute, so the first sweep keeps it for the second.
@@ -300,8 +305,10 @@ class HashGroups(GroupSink):
                 slot = hashed.shift_right(code.setting(self, _SHIFT))
                 slot = code.select(code.setting(self, _PASSING) != 0, 0, slot) if self._most_groups else slot
                 code.prefetch(code.setting(self, _SLOTS) + slot * 8)
-        with self._rows(batch.binding({expr: each.load for expr, each in kept.items()})) as (row, keys, arguments):
-            self._update(row, self._find(row, keys, code.load(I64, hashes.address(), row.index)), arguments)
+        return batch.binding({expr: each.load for expr, each in kept.items()}), hashes
+
+    def _emit_miss(self, row: Row, record: Variable, found: Loop) -> None:
+        """What comes before a new group is made."""
 
     def _find(self, row: Row, keys: list[Datum], hashed: Value) -> Value:
         code, width = row.code, self.layout.width
@@ -319,7 +326,8 @@ class HashGroups(GroupSink):
                         comparing.leave_if(~field.holds(code, record.get(), key))
                     found.leave()
                 slot.set(slot.get() + 1 & code.const(I64, -1).shift_right(shift))
-            code.ask_if(count.get() == code.setting(self, _CAPACITY), self, HashGroups._full)
+            self._emit_miss(row, record, found)
+            code.ask_if(count.get() == code.setting(self, _CAPACITY), self, type(self)._full)
             record.set(records + count.get() * width)
             count.add(1)
             with code.when(is_hashing):

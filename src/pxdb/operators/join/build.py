@@ -16,7 +16,7 @@ from pxdb.operators.stream import Stream, form_of
 from pxdb.planner.expressions import Column, Expr
 from pxdb.planner.plan import Join
 from pxdb.runtime import join_tables
-from pxdb.runtime.blocks import BUCKET, EXTRA, ROWS, combined, record_addresses
+from pxdb.runtime.blocks import BUCKET, EXTRA, ROWS, combined, fetch, record_addresses
 from pxdb.runtime.conversions import canonical
 from pxdb.runtime.keys import Direction, any_null, hash_keys
 from pxdb.runtime.memory import Buffer
@@ -149,6 +149,8 @@ class Build:
         for start in reversed(range(0, len(blocks), _BLOCKS_AT_ONCE)):
             worker.control.check()
             some = blocks[start : start + _BLOCKS_AT_ONCE]
+            if self.sink.partitions:
+                fetch(some)
             total += routine(address_of(some), len(some), self.sink.width, *args)
         return total
 

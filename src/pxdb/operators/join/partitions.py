@@ -5,19 +5,22 @@ Those bits also pick a key's slot, so the table is then built and probed one str
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from pxdb.jit.values import Value
 from pxdb.operators.batch import Row
+from pxdb.operators.granules import RecordSource
 from pxdb.operators.join.build import BuildSink, partition_of
 from pxdb.operators.join.keys import conformed
 from pxdb.operators.pipeline import drain
-from pxdb.operators.run import Run
-from pxdb.operators.store import SPILLED_SIZES, RecordSink, Route, read_back
+from pxdb.operators.run import Run, Worker
+from pxdb.operators.store import SPILLED_SIZES, RecordSink, Route, in_buckets, read_back
 from pxdb.operators.stream import Stream
 from pxdb.planner.expressions import Column, Expr
 from pxdb.planner.plan import Join
-from pxdb.runtime.blocks import EXTRA
+from pxdb.runtime.blocks import BUCKET, EXTRA, Parcel, combined, fetch
 from pxdb.runtime.keys import hash_keys
 
 
@@ -44,6 +47,15 @@ def partitioned_probe(run: Run, join: Join, stream: Stream, columns: Sequence[Ex
     exprs = [*join.probe_keys, *columns]
     sink = RecordSink(run, stream, exprs, route=route, buckets=build.partitions, sizes=SPILLED_SIZES)
     drain(run, stream, sink)
-    branch = read_back(run, sink, sink.parcels, by_bucket=True)
-    branch.source.pauses = False
+    built = [combined(parcels).blocks for parcels in build.parcels]
+
+    def supply(worker: Worker) -> Iterator[Parcel]:
+        own, sink.parcels[worker.index] = sink.parcels[worker.index], []
+        for parcel in in_buckets(own):
+            for blocks in built if join.shared else [built[worker.index]]:
+                fetch(blocks[np.isin(blocks[:, BUCKET], parcel.blocks[:, BUCKET])])
+            yield parcel
+
+    branch = read_back(run, sink, sink.parcels)
+    branch.source = RecordSource(run, sink.fields, sink.width, supply)
     return [branch]

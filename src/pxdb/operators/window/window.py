@@ -182,7 +182,7 @@ def open_window(run: Run, node: Window, needed: Needed) -> Stream:
         return current.pop(worker.index)
 
     def supply(worker: Worker) -> Iterator[Parcel]:
-        for parcel in in_buckets(stored.parcels[worker.index]) if route else [None]:
+        for parcel in in_buckets(stored.parcels[worker.index]) if route and not stored.is_in_ranges else [None]:
             records = stored.sorted(worker) if parcel is None else stored.sort(stored.addresses([parcel]))
             yield survey_all(worker, records)
 
