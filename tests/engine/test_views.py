@@ -150,3 +150,12 @@ def test_history_is_bounded(db, loaded, limit):
     run(loaded, f"alter system set px_history_size = {limit}", *[GROUPED.format(2)] * 60)
     assert (5 < one(loaded, "select count(*) from v$px_history") < 30) == bool(limit)
     assert sum(entry.stat().st_size for entry in os.scandir(db) if entry.name.startswith(FILE_NAME)) <= limit * 1.2
+
+
+def test_a_lines_time_covers_its_children(con):
+    con.load("t", {"n": list(range(5000))})
+    rows(con, "select /*+ parallel(2) */ mod(n, 7), count(*) from t group by mod(n, 7) order by 1")
+    statement = one(con, "select prev_sql_id from v$session where sid = userenv('sid')")
+    query = "select id, parent_id, last_elapsed_time from v$sql_plan_statistics_all where sql_id = :1"
+    lines = {id: (parent, time) for id, parent, time in rows(con, query, statement)}
+    assert len(lines) > 5 and all(lines[parent][1] >= time for parent, time in lines.values() if parent is not None)

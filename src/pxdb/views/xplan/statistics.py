@@ -13,7 +13,7 @@ from pxdb.views.xplan.lines import PlanLine
 class Actual(NamedTuple):
     starts: int  # how many processes ran it
     rows: int
-    seconds: float  # from when the first of them began until the last had ended
+    seconds: float  # from when the first pipeline of it or below it began, until the last had ended
 
 
 def work_areas(lines: Sequence[PlanLine], pipelines: Iterable[PipelineRun]) -> dict[int, Workspace]:
@@ -32,11 +32,14 @@ def actuals(lines: Sequence[PlanLine], pipelines: Iterable[PipelineRun]) -> dict
             counts.setdefault(node, []).append((run, int(rows)))
 
     found, now = {}, time.perf_counter()
-    for line in lines:
-        node = line.node
+    times: dict[int | None, list[float]] = {}  # the ends of the time of each line and its children
+    for line in reversed(lines):
+        node, own = line.node, times.setdefault(line.id, [])
         while node not in counts and isinstance(node, Let | With | Project):
             node = node.child
         if runs := counts.get(node):
-            seconds = max(run.ended or now for run, _ in runs) - min(run.started for run, _ in runs)
-            found[line.id] = Actual(len({run.server.name for run, _ in runs}), sum(rows for _, rows in runs), seconds)
+            own += [moment for run, _ in runs for moment in (run.started, run.ended or now)]
+            starts = len({run.server.name for run, _ in runs})
+            found[line.id] = Actual(starts, sum(rows for _, rows in runs), max(own) - min(own))
+        times.setdefault(line.parent_id, []).extend((min(own), max(own)) if own else ())
     return found
