@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+import dask
 import pyarrow as pa
 import pytest
 from cluster.support import ROWS
@@ -13,7 +14,8 @@ from pxdb.cluster.local import local_cluster
 
 @pytest.fixture(scope="session")
 def workers():
-    with local_cluster(2) as cluster:
+    # Dask gives up on a worker that is down 15 seconds after a death, as it may be if another test kills it again.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}), local_cluster(2) as cluster:
         yield cluster
 
 
