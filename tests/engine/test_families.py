@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 import pytest
+from support import one, raises, rows, run, statistic
 
 import pxdb
 from pxdb.engine import families
-from tests.support import one, raises, rows, run, statistic
 
 
 @pytest.fixture
