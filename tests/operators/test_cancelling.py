@@ -1,6 +1,8 @@
 """Work that would take hours, and that gives no rows meanwhile, ends at a timeout. Otherwise these tests hang."""
 
 import os
+import signal
+import subprocess
 import threading
 
 import pyarrow as pa
@@ -63,6 +65,25 @@ def test_a_cancel_does_not_wait_for_the_compiler(con, stuck_compiler):
     cancel_in_compile(con, begun)
     go_on.set()
     assert con.cursor().execute("select count(*) from dual").fetchall() == [(1,)]
+
+
+def test_a_long_compile_holds_up_no_other_and_ends_with_its_statement(con, monkeypatch):
+    children, communicate = [], subprocess.Popen.communicate
+
+    def interrupted(child, timeout):
+        assert not compiler._lock.locked()
+        children.append(child)
+        con.cancel()
+        return communicate(child, timeout=0)
+
+    query = "select count(*) + 41 from dual"
+    monkeypatch.setattr(compiler, "_LONG_TEXT", 0)
+    monkeypatch.setattr(compiler.disk_cache, "read", lambda key: None)
+    with monkeypatch.context() as patch, pytest.raises(pxdb.Error, match="ORA-01013"):
+        patch.setattr(subprocess.Popen, "communicate", interrupted)
+        con.cursor().execute(query)
+    assert [child.returncode for child in children] == [-signal.SIGKILL]
+    assert con.cursor().execute(query).fetchall() == [(42,)]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

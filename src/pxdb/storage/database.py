@@ -48,7 +48,8 @@ class Database:
                 opened.callback(self.catalog.close)
                 self._load()
             except OSError as cause:
-                raise error(1157, f"cannot open database {self.path}: {cause.strerror}") from cause
+                problem = "it is a file, and a database is a directory" if os.path.isfile(self.path) else cause.strerror
+                raise error(1157, f"cannot open database {self.path}: {problem}") from cause
             self._opened = opened.pop_all()
 
     def _load(self) -> None:

@@ -71,7 +71,7 @@ class Pieces:
 
 def _equal(a: Vector, b: Vector, type: DataType) -> Array:
     if len(a) < _SMALL_ROWS or not (isinstance(a.form, Text) or isinstance(b.form, Text)):
-        return np.equal(*paired_ranks([a], [b], [type]))  # type: ignore[no-any-return]
+        return np.equal(*paired_ranks([a], [b], [type]))
 
     import pyarrow as pa
     import pyarrow.compute as pc

@@ -147,7 +147,7 @@ class StoredSegment(Segment):
             return self._vector.form
         # Extents often have the same dictionary, so that only the first need be read for it.
         dictionary = _dictionaries.get(layout.facts[0]) if layout.facts else None
-        return dictionary and Coded(dictionary, nullable)
+        return Coded(dictionary, nullable) if dictionary else None
 
     def _read(self, data: Array) -> Vector:
         layout, form = self.layout, self._known_form()

@@ -123,8 +123,8 @@ def take_text(vector: Vector, indexes: Array, form: Text) -> Vector:
     import pyarrow as pa
 
     # What Arrow allocates lies outside the memory limit, so it is given a stretch at a time.
-    texts, starts = as_binary(vector).cast(pa.large_binary()), range(0, len(indexes), _TAKEN_AT_ONCE)
-    taken = (texts.take(arrow_indexes(indexes[start : start + _TAKEN_AT_ONCE])) for start in stoppable(starts))
+    texts, firsts = as_binary(vector).cast(pa.large_binary()), range(0, len(indexes), _TAKEN_AT_ONCE)
+    taken = (texts.take(arrow_indexes(indexes[start : start + _TAKEN_AT_ONCE])) for start in stoppable(firsts))
     parts = [text_vector(*binary_parts(each), form) for each in taken]
     return join_texts(parts, form) if parts[1:] else parts[0]
 
