@@ -65,7 +65,8 @@ class Pair:
                 for_pxdb(text).replace("select", f"select /*+ {hint} */" if hint else "select"), binds
             ) as cursor:
                 if difference := _difference(found := cursor.fetchall(), expected, is_ordered):
-                    assert not _difference(found, self._unoptimized(for_duckdb(text, binds)), is_ordered), difference
+                    again = self._unoptimized(for_duckdb(text, binds))
+                    assert again is not None and not _difference(found, again, is_ordered), difference
         return len(expected)
 
     def commit(self) -> None:
@@ -93,11 +94,13 @@ class Pair:
             failure.add_note(f"{statement}\nbinds: {binds}")
             raise
 
-    def _unoptimized(self, statement: str) -> list[tuple]:
+    def _unoptimized(self, statement: str) -> list[tuple] | None:
         """A second opinion, since DuckDB's optimizer has faults of its own."""
         self._theirs.execute("pragma disable_optimizer")
         try:
             return self._expected(statement)
+        except Unanswerable:
+            return None
         finally:
             self._theirs.execute("pragma enable_optimizer")
 
