@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, time
 from unittest.mock import patch
 
@@ -68,6 +68,11 @@ class Pair:
                     again = self._unoptimized(for_duckdb(text, binds))
                     assert again is not None and not _difference(found, again, is_ordered), difference
         return len(expected)
+
+    def has_rows(self, text: str, binds: dict) -> bool:
+        with suppress(Unanswerable):
+            return bool(self._expected(for_duckdb(text, binds)))
+        return False
 
     def commit(self) -> None:
         self._ours.commit()

@@ -16,8 +16,9 @@ from fuzz.dialects import for_pxdb, random_binds
 from fuzz.queries import random_hints, random_query
 from fuzz.tables import TABLE_ROWS
 
-QUERIES, PASSES = 50, 10
+QUERIES, PASSES = 50, 12
 _BINDINGS = 8  # of a short query that has binds, in each pass
+_DRAWS = 3
 _SHORT = 300  # characters; a longer query costs more, so it runs less often
 _MANY_ROWS = 1000  # comparing more takes longer than a new query
 
@@ -35,7 +36,7 @@ def play(
 ) -> int:
     """Return how many distinct queries were compared. Leaving some out changes nothing for the others."""
     rng, steps, compared = random.Random(seed), Counter[str](), set()
-    remaining = {number: random_query(seed * QUERIES + number) for number in queries}
+    remaining = {number: _fruitful_query(pair, seed * QUERIES + number) for number in queries}
     for turn in range(passes):
         changed = _change_tables(pair, rng, steps) if turn else TABLE_ROWS
         for number, (text, is_ordered) in list(remaining.items()):
@@ -59,6 +60,15 @@ def play(
                 del remaining[number]
                 report(number, failure)
     return len(compared)
+
+
+def _fruitful_query(pair: Pair, seed: int) -> tuple[str, bool]:
+    """Half of all random queries have no rows, which tests little, so few of those are taken."""
+    for draw in range(_DRAWS):
+        text, is_ordered = random_query(seed * _DRAWS + draw)
+        if pair.has_rows(text, random_binds(text, random.Random(seed))):
+            break
+    return text, is_ordered
 
 
 def _change_tables(pair: Pair, rng: random.Random, steps: Counter[str]) -> list[str]:
