@@ -70,6 +70,12 @@ def test_distinct_counts_are_close_and_exact_on_a_key(encode, distinct):
     assert not statistics.is_unique
 
 
+def test_a_common_value_among_unique_ones_does_not_make_a_key():
+    values = np.where(np.arange(200_000) % 4, 7, np.arange(200_000) * 1_000_003)
+    statistics = MemoryContents([Field("C", NUMBER)], [[numbers(values)]]).statistics(0)
+    assert statistics.distinct == pytest.approx(50_000, rel=0.15)
+
+
 @pytest.mark.parametrize(
     ("parts", "is_sorted", "is_unique"),
     [

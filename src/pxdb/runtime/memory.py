@@ -70,8 +70,9 @@ class _Idle:
 class Accountant:
     """All the working memory of an instance."""
 
-    def __init__(self, limit: int, temporary_directory: str | None = None) -> None:
+    def __init__(self, limit: int, temporary_directory: str | None = None, machine_bytes: int = sys.maxsize) -> None:
         self.in_use = self.on_disk = 0
+        self._machine_bytes = machine_bytes  # all that the process may use, the system's cache of its files included
         self.cache = Workspace(self)  # the part that outlives statements, such as decoded columns
         self.cache.bulk_share, self.cache.is_running = _KEPT, False
         self.lock = threading.RLock()  # a buffer may be collected while its thread holds the lock
@@ -105,6 +106,8 @@ class Accountant:
             with self.lock:
                 region = self._idle_on_disk.take(size) or self._disk.region(size, self.on_disk)
                 self.on_disk += size
+                if self.on_disk > (self._machine_bytes - self._limit) // 2:
+                    self._disk.expect_misses()
                 return region
         except (OSError, OverflowError) as cause:
             place = self._disk.directory or tempfile.gettempdir()

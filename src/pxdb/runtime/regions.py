@@ -29,10 +29,14 @@ os.register_at_fork(before=_count_fork)
 
 def _map(file: int, size: int) -> tuple[mmap.mmap, int]:
     mapping = mmap.mmap(file, size, mmap.MAP_PRIVATE if file < 0 else mmap.MAP_SHARED)
-    if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
-        with suppress(OSError):
-            mapping.madvise(mmap.MADV_HUGEPAGE)
+    _use_huge_pages(mapping, True)
     return mapping, ctypes.addressof(ctypes.c_char.from_buffer(mapping))
+
+
+def _use_huge_pages(mapping: mmap.mmap, are_wanted: bool) -> None:
+    if len(mapping) >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):
+            mapping.madvise(mmap.MADV_HUGEPAGE if are_wanted else mmap.MADV_NOHUGEPAGE)
 
 
 class Region:
@@ -111,6 +115,7 @@ class TemporarySpace:
     def __init__(self, directory: str | None) -> None:
         self.directory = directory
         self._file: Callable[[], _File | None] = lambda: None
+        self._with_huge_pages: weakref.WeakSet[_File] = weakref.WeakSet()
         self._shared: Callable[[], _Stretch | None] = lambda: None  # by small regions
 
     def region(self, size: int, spilled: int) -> OnDisk:
@@ -122,7 +127,14 @@ class TemporarySpace:
         if (file := self._file()) is None or file.used + whole > file.size:
             file = _File(self.directory, max(min(max(spilled, _FILE_BYTES[0]), _FILE_BYTES[1]), whole))
             self._file = weakref.ref(file)
+            self._with_huge_pages.add(file)
         stretch = _Stretch(file, whole)
         if size < _HUGE_PAGE:
             self._shared = weakref.ref(stretch)
         return OnDisk(stretch, size)
+
+    def expect_misses(self) -> None:
+        """Huge pages are quicker while the system can cache the files. After that, each miss would read a whole one."""
+        while self._with_huge_pages:
+            with suppress(KeyError):  # the last has just gone
+                _use_huge_pages(self._with_huge_pages.pop().mapping, False)

@@ -14,7 +14,7 @@ from pxdb.px.pool import Pool
 from pxdb.px.process import ProcessTable
 from pxdb.runtime.memory import Accountant
 from pxdb.runtime.table_queue import HOME
-from pxdb.state import parameters
+from pxdb.state import machine, parameters
 from pxdb.state.cursors import CursorCache, Environment
 from pxdb.state.history import History, Record, record_of
 from pxdb.state.parameters import PARAMETERS, Parameter, Values
@@ -94,7 +94,7 @@ class InstanceState:
         self.monitors: deque[Monitor] = deque(maxlen=KEPT_MONITORS)  # of the statements that have ended
         self.advisable: deque[Monitor] = deque(maxlen=KEPT_MONITORS)  # unmonitored ones that have a finding
         self.cursors = CursorCache()
-        self.accountant = Accountant(self.settings["pga_aggregate_limit"], directory)
+        self.accountant = Accountant(self.settings["pga_aggregate_limit"], directory, machine.memory())
         logged_in = directory if number == INSTANCE_ID else os.devnull  # only coordinators have a history
         self.long_operations: dict[int, LongOperation] = {}  # those that programs report, oldest first
         self.samples: deque[Any] = deque(maxlen=_KEPT_SAMPLES)  # the rows of V$ACTIVE_SESSION_HISTORY

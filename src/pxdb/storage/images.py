@@ -150,9 +150,11 @@ def column_statistics(segments: Sequence[Segment], rows: Sequence[int], live_row
     high = max((summary.high for summary in present), key=nan_last)
     is_sorted = all(each.order for each in summaries) and all(a.high <= b.low for a, b in pairwise(present))
     is_unique, distinct = known_unique(summaries), float(total - nulls)
-    # A sample in which no value repeats is the mark of a key, whatever the estimate's error.
-    if not is_unique and (merged := sketch.union([segment.sketch for segment in segments])).repeats:
-        distinct = max(min(merged.estimate, distinct - 1), 1)
+    if not is_unique:
+        # A sample in which no value repeats is the mark of a key, unless it has plainly missed a common value.
+        merged = sketch.union([segment.sketch for segment in segments])
+        if merged.repeats or merged.estimate < distinct * 0.75:
+            distinct = max(min(merged.estimate, distinct - 1), 1)
     size = sum(each.summary.text_bytes or each.value_bytes * count for each, count in zip(segments, rows, strict=True))
     return ColumnStatistics(low, high, nulls, float(min(distinct, live_rows)), size / total, is_sorted, is_unique)
 

@@ -31,6 +31,7 @@ from pxdb.types.forms import Coded, Fixed
 
 _BUCKETED_FROM_GROUPS = 250_000  # more than this are split by hash first, so that each table stays in the cache
 _BUCKET_GROUPS, _MOST_BUCKETS = 16_000, 512
+_GROUP_BYTES = 128  # a rough size, with its slots
 _PARTIAL_GROUPS, _RUN_GROUPS = 1 << 18, 1 << 14
 _SMALL_ARRAY_BYTES, _LARGEST_ARRAY_BYTES = 1 << 21, 1 << 26
 
@@ -132,6 +133,9 @@ def open_group(run: Run, node: Group, needed: Needed) -> Stream:
     child, needed = _in_order(node), columns_of(exprs)
     buckets = min(int(node.rows) // _BUCKET_GROUPS, _MOST_BUCKETS) if node.rows > _BUCKETED_FROM_GROUPS else 0
     is_received = isinstance(child, Exchange) and child.distribution is Distribution.HASH and run.servers is not None
+    if isinstance(child, Exchange) and len(child.keys) < len(keys):
+        # Its buckets are by only some of the keys, so a dominant value would put most groups in one.
+        is_received &= node.rows * _GROUP_BYTES < run.workspace.accountant.limit or run.span is not None
     if is_bucketed := bool(buckets) and is_received and node.phase is GroupPhase.WHOLE:
         from pxdb.operators.exchange import receive_buckets
 
