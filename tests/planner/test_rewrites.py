@@ -11,6 +11,7 @@ import pytest
 import pxdb
 from pxdb.operators import derived, skipping
 from pxdb.operators.table_source import TableSource
+from pxdb.planner.optimizer import search, shared_scans
 from pxdb.storage import extents
 
 ROWS = 80_000
@@ -102,6 +103,24 @@ def test_totals_of_large_partitions_need_no_sort(check, partition):
     assert len(rows_of(plan, "SALES")) == 2 and not rows_of(plan, "WINDOW SORT")
 
 
+@pytest.mark.parametrize(
+    ("rows", "is_shared"),
+    [
+        ("select item, paid, sum(paid) over (partition by shop) total from sales", False),
+        ("select item, paid, sum(paid) over (partition by item) total from sales", True),
+        ("select k.day item, paid, id total from sales s join calendar k on s.item = k.day or s.paid = k.day", False),
+    ],
+)
+def test_scans_are_shared_only_if_their_copies_can_be(check, monkeypatch, rows, is_shared):
+    monkeypatch.setattr(search, "_LARGE", 0)
+    monkeypatch.setattr(shared_scans, "_SETUP", -1e4)
+    plan = check(
+        f"select count(*), sum(total) from ({rows}) x, calendar c where x.item = c.day and c.day + 0 in (3, 5) "
+        "and x.paid < (select max(paid) from sales z where z.item = c.day)"
+    )
+    assert (len(rows_of(plan, "SALES")) == 1) == is_shared
+
+
 def test_a_quotient_of_totals_follows_the_partition(check):
     window = "over (partition by shop, kind)"
     assert check(
@@ -140,6 +159,18 @@ def test_a_fact_outside_those_dates_is_still_joined(con, change):
     years = {year for year, _, _ in cursor.execute(BY_YEAR)}
     cursor.execute(change)
     assert len({year for year, _, _ in cursor.execute(BY_YEAR)} - years) == 1
+
+
+def test_a_limited_calendar_can_be_joined_partition_by_partition(con):
+    cursor = load(con)
+    parts = "partition a values less than (9267), partition b values less than (9533), partition c values less than"
+    for name, rows in (("s", "sales where day > 0"), ("c", "calendar")):
+        cursor.execute(
+            f"create table {name} partition by range (k) ({parts} (maxvalue)) as select day, day k from {rows}"
+        )
+    query = "select /*+ parallel(3) */ count(*) from s, c where s.day = c.day and s.k = c.k"
+    assert cursor.execute(query).fetchall() == [(len(tables()["sales"]["day"].drop_null()),)]
+    assert any("PX PARTITION RANGE" in (line or "") for (line,) in cursor.execute(PLAN))
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def _alike(a: _Partitioned, b: _Partitioned) -> bool:
 
 def _by_partition(node: Plan) -> Plan:
     if isinstance(node, Scan):
-        return replace(node, by_partition=True, clustered_on=None)
+        return replace(node, by_partition=True, clustered_on=None, stretch=None)
     return node.with_children((_by_partition(node.children[0]),))
 
 

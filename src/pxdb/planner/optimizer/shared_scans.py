@@ -43,10 +43,15 @@ def share_scans(logical: Plan, ordered: Plan, estimator: Estimator) -> Plan | No
         return child and replace(logical, child=child)
     found: dict[tuple[_Origin, int, int], _Sharing] = {}
     _trace(ordered, estimator, found)
-    best = max(
-        (each for each in found.values() if len(each.scans) > 1), key=lambda s: _gain(s, estimator), default=None
-    )
+    possible = (each for each in found.values() if len(each.scans) > 1 and _has_all_copies(each, ordered))
+    best = max(possible, key=lambda each: _gain(each, estimator), default=None)
     return _rewritten(logical, best) if best and _gain(best, estimator) > 0 else None
+
+
+def _has_all_copies(sharing: _Sharing, ordered: Plan) -> bool:
+    """A scan is known in the logical plan by its columns. Copies of it share those, and may need other rows."""
+    reads = {scan.reads for scan in sharing.scans}
+    return all(node in sharing.scans for node in ordered.walk() if isinstance(node, Scan) and node.reads in reads)
 
 
 def _trace(node: Plan, estimator: Estimator, found: dict[tuple[_Origin, int, int], _Sharing]) -> dict[Expr, _Origin]:
