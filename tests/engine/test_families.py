@@ -71,3 +71,28 @@ def test_ranges_of_a_large_table_are_planned_each_time(con):
     for number in range(12):
         assert one(con, f"select count(*) from t where n < {number}") == number
     assert "SYS_B" not in last_plan(con)
+
+
+def test_a_revoke_reaches_a_shared_plan_in_a_read_only_transaction(con, table):
+    run(con, "create user bob identified by pw", "grant create session to bob", "grant select on t to bob")
+    owner = one(con, "select user from dual")
+    with pxdb.Connection(con.session.instance.connect("BOB")) as bob:
+        run(bob, "set transaction read only")
+        for number in range(1, 13):
+            assert one(bob, f"select n from {owner}.t where n = {number}") == number
+        run(con, "revoke select on t from bob")
+        for number in (1, 12, 13):
+            with raises(942):
+                rows(bob, f"select n from {owner}.t where n = {number}")
+
+
+@pytest.mark.parametrize("ask", ["execute", "parse"])
+def test_an_error_points_into_the_text_as_written(con, table, ask):
+    texts = [f"select n from t where s = 'two\nlines' or n = {number} order by d, 1" for number in range(12)]
+    for text in texts:
+        rows(con, text)
+    run(con, "alter table t drop column d")
+    for text in texts:
+        with pytest.raises(pxdb.DatabaseError, match=r"ORA-00904.*line 2") as caught:
+            getattr(con.cursor(), ask)(text)
+        assert text[caught.value.position.offset :] == "d, 1"

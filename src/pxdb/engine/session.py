@@ -235,6 +235,8 @@ class Session(SessionState):
             except BaseException as failure:
                 if isinstance(failure, Error) or not foreign:
                     _forget_frames(failure, handled)
+                if isinstance(failure, Error) and monitor.child:
+                    families.point_into_text(failure, monitor.child.parent)
                 reported = failure if foreign else _as_database_error(failure)
                 monitor.error = (reported.code, str(reported)) if isinstance(reported, Error) else (1013, repr(failure))
                 if reported is failure:
@@ -315,8 +317,8 @@ class Session(SessionState):
             self._forget_if_unbound(call)
             raise
         call.child.rows += outcome.rowcount
-        if cursor.family:
-            families.note_run(cursor.family, monitor.optimized)
+        if family := cursor.family:
+            families.note_run(family, monitor.optimized)
         return outcome
 
     def _forget_if_unbound(self, call: Call) -> None:

@@ -166,7 +166,8 @@ class CursorCache:
     def family(self, template: str, *, has_ranges: bool) -> Family:
         """Past their bound, the family that was met longest ago is forgotten."""
         with self._lock:
-            family = self._families[template] = self._families.pop(template, None) or Family(has_ranges)
+            family = self._families.pop(template) if template in self._families else Family(has_ranges)
+            self._families[template] = family
             if len(self._families) > MOST_FAMILIES:
                 del self._families[next(iter(self._families))]
             return family
@@ -197,6 +198,9 @@ class CursorCache:
     def invalidate(self, snapshot: Snapshot) -> None:
         """After DDL, drop the plans that relied on what it changed."""
         self.schema_version, self._families = snapshot.schema_version, {}
+        for cursor in self.cursors():
+            if family := cursor.family:
+                family.compiled.clear()  # or a read-only transaction, to which nothing has changed, would take it again
         for child in self.children():
             if (compiled := child.compiled) is not None and not compiled.holds(snapshot):
                 child.invalidate()
@@ -226,4 +230,4 @@ class CursorCache:
             # A monitor or a session may still name a child, and must not keep its kernels and data alive.
             for child in cursor.children:
                 child.compiled = None
-            cursor.children = []
+            cursor.children, cursor.family = [], None
