@@ -253,6 +253,7 @@ def test_first_rows_by_a_quotient(con, monkeypatch, order):
         ("ln(x) > nullif(x, 0)", 1428),
         ("round(1 + 1 / x) > 0", 1476),
         ("exp(x * 100) / exp(x * 100) > 0", 1426),
+        ("((x * 1e100 + 1e75) / 3 - x * 1e100 / 3) * 1e60 / 1e120 > 1e60", 1426),
     ],
 )
 def test_estimates_hide_no_error(con, effort, condition, code):

@@ -81,7 +81,7 @@ def _size(value: Value) -> Value:
 def _result(value: Value, error: Value, is_valid: Value | None = None) -> Estimate:
     """Adds this step's own error, which includes that a tiny NUMBER becomes 0."""
     size = _size(value)
-    fits = size < 10.0**HIGHEST_POWER
+    fits = size + error < 10.0**HIGHEST_POWER
     value = value.code.select(fits if is_valid is None else fits & is_valid, value, nan)
     return Estimate(value, error + (size * _SLACK + 10.0 ** (LOWEST_POWER + 1)))
 
