@@ -91,6 +91,14 @@ def test_low_ranks_are_dropped_before_the_sort(check, rank, partition, order):
     assert rows_of(plan, "WINDOW CHILD PUSHED RANK")[0] < ROWS / 4
 
 
+def test_a_join_that_feeds_such_ranks_shows_that_it_is_buffered(check):
+    plan = check(
+        "select id from (select /*+ parallel(2) leading(c s) pq_distribute(s hash hash) */ id, "
+        "rank() over (partition by name order by id) n from sales s, calendar c where s.item = c.day) where n = 1"
+    )
+    assert rows_of(plan, "WINDOW CHILD PUSHED RANK") and rows_of(plan, "HASH JOIN BUFFERED")
+
+
 @pytest.mark.parametrize("window", ["partition by item order by note", "partition by kind || 'x' || id order by paid"])
 def test_ranks_are_right_where_few_rows_can_be_dropped(check, window):
     assert check(f"select id from (select id, rank() over ({window}) n from sales) where n = 2")
@@ -247,3 +255,18 @@ def test_a_join_on_alternatives_hashes(check, condition):
 def test_a_join_that_multiplies_rows_is_aggregated_first(check, items, grouping):
     plan = check(f"select {items} from sales a, sales b where a.item = b.item and b.id < 9000 {grouping}")
     assert max(rows_of(plan, "HASH JOIN")) <= ROWS
+
+
+@pytest.mark.parametrize("other", ["length(listagg('x'))", "count(distinct -id)"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "t where dbms_random.value < 0.5 group by mod(id, 9)",
+        "t group by trunc(dbms_random.value * 99)",
+        "(select id from t order by dbms_random.value fetch first 99 rows only) group by mod(id, 9)",
+    ],
+)
+def test_distinct_aggregates_see_the_same_random_rows_as_the_others(con, other, rows):
+    con.load("t", pa.table({"id": range(500)}))
+    counts = con.cursor().execute(f"select count(distinct id), {other} from {rows}").fetchall()
+    assert counts and all(first == second for first, second in counts)

@@ -3,9 +3,10 @@
 from copy import copy
 from dataclasses import replace
 
+from pxdb.planner.binder.plans import Shared, is_repeatable
 from pxdb.planner.expressions import Aggregate, Column, Expr, Literal
 from pxdb.planner.optimizer.calls import aggregate, call, integer, when
-from pxdb.planner.optimizer.split_aggregates import can_split, named, split, with_zero_counts
+from pxdb.planner.optimizer.split_aggregates import can_split, named, split, with_inputs_computed, with_zero_counts
 from pxdb.planner.optimizer.trees import is_plain_scan, transform
 from pxdb.planner.plan import Group, Join, JoinKind, Plan, Project, Series, UnionAll
 from pxdb.types.datatypes import INTEGER
@@ -44,8 +45,13 @@ def expand_distinct_aggregates(node: Plan) -> Plan:
     return outer if group.keys else with_zero_counts(outer, plain)
 
 
-def _one_pass_per_argument(group: Group) -> Group:
+def _one_pass_per_argument(group: Group) -> Plan:
     """Group the input once for each distinct argument and once for the other aggregates, and merge the results."""
+    if not is_repeatable(group.child) or any(expr.is_volatile for expr in group.expressions()):
+        group = with_inputs_computed(group)
+        shared = Shared(group.child)
+        return shared.around(_one_pass_per_argument(replace(group, child=shared.rows)))
+
     passes: dict[Expr | None, list[tuple[Column, Aggregate]]] = {}
     for column, each in group.aggregates:
         passes.setdefault(each.args[0] if each.distinct else None, []).append((column, each))

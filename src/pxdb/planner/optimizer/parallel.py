@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pxdb.planner.expressions import Column, Expr, SortKey, columns_of
+from pxdb.planner.expressions import Column, Expr, SortKey
 from pxdb.planner.optimizer.degree import Degree
 from pxdb.planner.optimizer.estimates import Estimator, surviving_values
 from pxdb.planner.optimizer.hints import Hints
 from pxdb.planner.optimizer.join_distribution import Route, hinted_routes, may_adapt, replicated
 from pxdb.planner.optimizer.partition_wise import by_whole_partitions, partition_wise
-from pxdb.planner.optimizer.split_aggregates import can_split, named, split
+from pxdb.planner.optimizer.split_aggregates import can_split, named, split, with_inputs_computed
 from pxdb.planner.optimizer.top_n import rows_needed
-from pxdb.planner.optimizer.trees import aliases_under, keep_columns, map_children
+from pxdb.planner.optimizer.trees import aliases_under, map_children
 from pxdb.planner.plan import (
     Distribution,
     Exchange,
@@ -182,7 +182,9 @@ class Placement:
             group = replace(group, keys=tuple((column, parts[expr]) for column, expr in group.keys), aggregates=final)
             child = Placed(first, True)
         else:
-            group, child = _with_inputs_computed(group, child.plan)
+            # The senders work out the keys and arguments, so that only those travel, and each is computed once.
+            group = with_inputs_computed(replace(group, child=child.plan))
+            child = Placed(group.child, True)
         if not group.keys or self._is_small_ending(child.plan.rows, is_last):
             return Placed(replace(group, child=self.gathered(child)))
         sent_by = {column: expr for column, expr in group.keys if not send_by or column in send_by}
@@ -248,16 +250,3 @@ def _is_volatile(node: Plan) -> bool:
 
 def _with_inputs(join: Join, build: Plan, probe: Plan) -> Join:
     return join.with_children((build, probe) if join.build_left else (probe, build))
-
-
-def _with_inputs_computed(group: Group, child: Plan) -> tuple[Group, Placed]:
-    """Have the senders work out the keys and arguments, so that only those travel, and each is computed once."""
-    exprs = [expr for expr in group.expressions() if expr.columns or expr.is_volatile]
-    if all(isinstance(expr, Column) for expr in exprs):
-        read = columns_of(exprs)
-        return group, Placed(keep_columns(child, (column for column in child.columns if column in read)), True)
-    columns = named(exprs)
-    project = Project(
-        child, tuple((column, expr) for expr, column in columns.items()), rows=child.rows, cost=child.cost
-    )
-    return group.map_expressions(lambda expr: columns.get(expr, expr)), Placed(project, True)

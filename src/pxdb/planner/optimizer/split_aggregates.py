@@ -1,9 +1,11 @@
 """Computes aggregates in two steps: partial results, and then their combination."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pxdb.planner.expressions import COMBINED_BY, Aggregate, Column, Expr
 from pxdb.planner.optimizer.calls import aggregate, integer, or_else
+from pxdb.planner.optimizer.trees import keep_columns
 from pxdb.planner.plan import Group, Plan, Project
 
 Aggregates = tuple[tuple[Column, Aggregate], ...]
@@ -31,6 +33,17 @@ def with_zero_counts(group: Group, original: Aggregates) -> Plan:
     renamed = tuple((sums.get(column, column), each) for column, each in group.aggregates)
     values = [(each, or_else(sums[each], integer(0)) if each in sums else each) for each in group.columns]
     return Project(Group(group.child, group.keys, renamed), tuple(values))
+
+
+def with_inputs_computed(group: Group) -> Group:
+    """The Group over a child whose columns are just its keys and arguments."""
+    child, exprs = group.child, [expr for expr in group.expressions() if expr.columns or expr.is_volatile]
+    if all(isinstance(expr, Column) for expr in exprs):
+        return replace(group, child=keep_columns(child, (column for column in child.columns if column in exprs)))
+    columns = named(exprs)
+    assignments = tuple((column, expr) for expr, column in columns.items())
+    project = Project(child, assignments, rows=child.rows, cost=child.cost)
+    return replace(group.map_expressions(lambda expr: columns.get(expr, expr)), child=project)
 
 
 def named(exprs: Sequence[Expr]) -> dict[Expr, Column]:

@@ -27,5 +27,6 @@ def drop_low_ranks(node: Plan, estimator: Estimator) -> Plan:
                     is_dense = names[rank] == "DENSE_RANK"  # type: ignore[index]
                     kept = Contenders(window.child, window.partition, window.order[0], most, is_dense, partitions)
                     kept = estimator.with_rows(kept, rows)
-                    return replace(node, child=estimator.with_rows(replace(window, child=kept), rows))
+                    ranked = estimator.with_rows(replace(window, child=kept), rows)
+                    return estimator.with_rows(replace(node, child=ranked), min(node.rows, most * partitions))
     return node
