@@ -10,6 +10,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pxdb.catalog.objects import Definition, Key, Partition, Table
@@ -320,8 +322,9 @@ class Transaction:
         result = dict(changes)
         for table_id, own in changes.items():
             contents = self.snapshot().tables[table_id]
-            for partition in {extent.partition for extent in own.values() if extent}:
-                extents = [extent for extent in contents.extents if extent.partition == partition]
+            written = {extent.partition for extent in own.values() if extent}
+            for partition, together in groupby(contents.extents, attrgetter("partition")):
+                extents = list(together) if partition in written else []
                 lock = Lock(table_id, partition, "EXCLUSIVE")
                 if not merging.due_for_merging(extents) or not self.database.locks.try_acquire(self, lock):
                     continue

@@ -13,7 +13,7 @@ from pxdb.types.vectors import CODE_TYPES, Array, Vector, code_bytes, padded
 
 WORTH_ARROW = 8192  # rows
 _WORTH_NUMPY = 64
-_TAKEN_AT_ONCE = 1 << 17  # rows
+_TAKEN_AT_ONCE = 1 << 15  # rows
 _MOST_INDEXED_BYTES = 1 << 20  # NumPy takes text with an index for every byte
 
 

@@ -29,6 +29,7 @@ def create_view(call: Call, statement: syntax.CreateView) -> None:
     try:
         names = column_names(statement.query, bind_query(statement.query, call.context).names, names)
     except Error:
+        call.control.check()  # FORCE passes over a faulty query, but not over a cancel
         if not statement.force:
             raise
     save(call, View(*identity, statement.text, names, statement.read_only, statement.check_option))
