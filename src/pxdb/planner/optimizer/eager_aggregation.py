@@ -11,7 +11,7 @@ from functools import partial
 from pxdb.planner.expressions import Column, Expr, columns_of, substitute
 from pxdb.planner.optimizer.calls import can_inline, is_harmless, name_of
 from pxdb.planner.optimizer.simplify_joins import is_null_when
-from pxdb.planner.optimizer.split_aggregates import can_split, split, with_zero_counts
+from pxdb.planner.optimizer.split_aggregates import can_merge_by, can_split, split, with_zero_counts
 from pxdb.planner.plan import Group, Join, JoinKind, Plan, Project, Scan
 
 
@@ -46,7 +46,7 @@ def _below_outer_join(group: Group, join: Join) -> Plan | None:
     if not all(map(is_harmless, join.expressions())):
         return None
     early, late, renamed = _two_groups(group, join.right, columns_of(join.expressions()))
-    if not early.keys:
+    if not can_merge_by(early.keys):
         return None
     joined = replace(join.map_expressions(lambda expr: substitute(expr, renamed)), right=early)
     return with_zero_counts(replace(late, child=joined), group.aggregates)
@@ -75,7 +75,7 @@ def _below_inner_joins(group: Group, root: Join, aggregated: frozenset[Column], 
     remaining = [each for each in conditions if not each.columns <= inside]
     below = _joined(first, [each for each in conditions if each.columns <= inside])
     early, late, renamed = _two_groups(group, below, columns_of(remaining))
-    if not early.keys:
+    if not can_merge_by(early.keys):
         return None
     others = [each for each in inputs if each not in first]
     late = replace(late, child=_joined([early, *others], [substitute(each, renamed) for each in remaining]))
