@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from pxdb.planner.binder.plans import is_repeatable
 from pxdb.planner.expressions import Case, Expr, Or, conjuncts
-from pxdb.planner.optimizer.calls import call, integer, is_harmless
+from pxdb.planner.optimizer.calls import FALSE, TRUE, is_harmless
 from pxdb.planner.optimizer.extract_keys import extract_keys
 from pxdb.planner.optimizer.facts import Facts
 from pxdb.planner.optimizer.push_predicates import push_predicates
 from pxdb.planner.optimizer.range_joins import are_large
 from pxdb.planner.optimizer.trees import keep_columns, transform
 from pxdb.planner.plan import Join, JoinKind, Plan, UnionAll
-from pxdb.types.datatypes import INTEGER
+from pxdb.types.datatypes import BOOLEAN
 
 _MOST_ALTERNATIVES = 8
 
@@ -31,7 +31,7 @@ def split_or_join(node: Plan, facts: Facts) -> Plan:
 def _branch(join: Join, either: Or, number: int) -> Plan:
     """The pairs for which this is the first alternative that holds."""
     conditions: list[Expr] = list(conjuncts(either.terms[number]))
-    if earlier := tuple((term, integer(1)) for term in either.terms[:number]):
-        conditions.append(call("=", Case(earlier, integer(0), INTEGER), integer(0)))
+    if earlier := tuple((term, FALSE) for term in either.terms[:number]):
+        conditions.append(Case(earlier, TRUE, BOOLEAN))
     conditions += [each for each in join.conditions if each is not either]
     return keep_columns(push_predicates(transform(replace(join, conditions=tuple(conditions)), copy)), join.columns)
