@@ -9,12 +9,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from cluster.support import ENDLESS, ROWS
+from cluster.support import ENDLESS, ROWS, used
 from support import rows, run, wait_for
 
 import pxdb
-from pxdb.cluster import guest, link
+from pxdb.cluster import guest, link, results
+from pxdb.cluster.job import Node
+from pxdb.cluster.lead import Lead
+from pxdb.cluster.part import Report
 from pxdb.engine.statements import load
+from pxdb.runtime.control import Control, Waits
 from pxdb.storage import extents
 
 GROUPED = "select /*+ parallel(3) no_gby_pushdown */ count(*) from (select note, count(*) from facts group by note)"
@@ -135,3 +139,46 @@ def test_a_worker_that_cannot_see_the_database_is_refused(db, workers, monkeypat
     monkeypatch.setattr(guest, "TOKEN_FILE", "elsewhere")
     with pytest.raises(pxdb.OperationalError, match="is refused: it cannot see the database"):
         pxdb.connect(db, cluster=workers.scheduler_address)
+
+
+def lose_a_peer_in_the_last_phase():
+    """Run on the workers. Instance 2 finds its link to 3 broken, when it has only its own rows left to send."""
+    from pxdb.cluster.part import Output
+
+    advance = Output.advance
+
+    def losing(output, servers):
+        Output.advance = advance
+        if output._span.instance == 2:
+            output._span.job.cut_off(3)
+        return advance(output, servers)
+
+    Output.advance = losing
+
+
+def test_a_guest_that_loses_another_does_not_pass_off_a_part_of_its_rows(rac, client):
+    client.run(lose_a_peer_in_the_last_phase)
+    assert rows(rac, "select /*+ parallel(3) */ count(*) from facts") == [(ROWS,)]
+    assert used(rac) == {1, 2}
+
+
+def test_a_parked_query_is_run_again_if_it_has_returned_no_rows(rac, parking, monkeypatch):
+    pid, slices = process_of(rac, 2), results.Inflow.slices
+
+    def killing(inflow, run_own):
+        monkeypatch.setattr(results.Inflow, "slices", slices)
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: inflow._job.setback)
+        return slices(inflow, run_own)
+
+    monkeypatch.setattr(results.Inflow, "slices", killing)
+    late = rows(rac, "select /*+ parallel(3) */ id, note from facts where id * id >= 9e8")
+    assert late == [(n, f"note {n}") for n in range(30_000, ROWS)]
+    wait_for(lambda: instances(rac) == [1, 3, 4])
+
+
+def test_no_granules_are_awaited_from_a_guest_that_has_reported_and_gone():
+    job = Lead(Node(1), 0, Control(), None)
+    job.on_done(2, Report())
+    job.send(2, "idle", "scan", 0)
+    assert not job.granules_from(2, "scan", 0, Waits())

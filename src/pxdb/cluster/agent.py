@@ -114,6 +114,7 @@ class Agent(SessionState):
             news, chunks = output.advance(team)
         for turn in count():
             job.deliver_chunks(HOME, ("result", number, turn), chunks, self.waits)
+            job.check()
             job.send(HOME, "told", ("result", number, turn), news, may_wait=not news.has_more)
             if not news.has_more:
                 break

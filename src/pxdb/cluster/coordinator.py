@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -16,7 +15,7 @@ from pxdb.cluster.job import Unavailable
 from pxdb.cluster.lead import Attempts, Lead, deal
 from pxdb.cluster.mirror import is_mirrored
 from pxdb.cluster.part import Order, Output, Report, relations_of
-from pxdb.cluster.results import Inflow, Sliced, next_result
+from pxdb.cluster.results import Inflow, Parts, Sliced, next_result
 from pxdb.cluster.span import Span, portable
 from pxdb.cluster.writing import Writing, account
 from pxdb.errors import error
@@ -24,7 +23,7 @@ from pxdb.operators.context import PipelineRun, Servers
 from pxdb.operators.dispatch import open_plan
 from pxdb.operators.exchange import name_hot_keys, queue_end
 from pxdb.operators.output import collect
-from pxdb.operators.result import Chunk, Result
+from pxdb.operators.result import Result
 from pxdb.operators.run import Run
 from pxdb.planner.expressions import Column
 from pxdb.planner.optimizer.instances import on_servers
@@ -38,7 +37,6 @@ from pxdb.state.instance import Member
 from pxdb.state.session import SessionState
 from pxdb.storage.recipes import Part
 from pxdb.storage.relation import Contents, Relation
-from pxdb.types.forms import Form
 
 if TYPE_CHECKING:
     from pxdb.cluster.members import Cluster
@@ -91,9 +89,7 @@ class _Tree:
             self.team.remote_degree = 0  # those servers did none of the work that counts
             raise
 
-    def _parts(
-        self, run: Run, members: list[Member], writing: Writing | None
-    ) -> Iterator[tuple[tuple[Form, ...], list[Chunk], bool]]:
+    def _parts(self, run: Run, members: list[Member], writing: Writing | None) -> Parts:
         """For `next_result`. The job lasts until the last part is taken, or this is dropped."""
         session, gather, execution = self.session, self.gather, run.execution
         is_large = gather is run.parking and not writing and gather.rows * len(self.columns) >= PARKS_FROM_VALUES
@@ -114,10 +110,9 @@ class _Tree:
                     _feed(span, replace(run, tree=gather.tree), gather)
                 inflow = Inflow(job, execution, output.advance(servers) if servers else None)
                 record.output_rows = inflow.rows
-            with _without_retry() if inflow.has_parked else nullcontext():
-                for chunks in inflow.slices(lambda: self._resume(output)) if inflow.has_parked else ():
-                    yield inflow.forms, chunks, True
-                reports: dict[int, Report] = job.hear(job.others, "outcome", session.waits)
+            for chunks in inflow.slices(lambda: self._resume(output)) if inflow.has_parked else ():
+                yield inflow.forms, chunks, True
+            reports: dict[int, Report] = job.hear(job.others, "outcome", session.waits)
 
         if writing:
             writing.adopt(reports)
@@ -163,15 +158,6 @@ class _Tree:
         )
         job.services = writing.site.services if writing else {}
         self.cluster.start(job, order, gather, self.relations, writing.site.tables if writing else ())
-
-
-@contextmanager
-def _without_retry() -> Iterator[None]:
-    try:
-        yield
-    except Unavailable as setback:
-        problem = f"{setback.reason} on instance {setback.instance}, after rows were returned"
-        raise error(12805, f"parallel query server died unexpectedly; {problem}; run the query again") from None
 
 
 def _feed(span: Span, run: Run, gather: Gather) -> None:

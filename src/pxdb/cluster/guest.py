@@ -16,7 +16,7 @@ import dask
 from pxdb import views
 from pxdb.cluster.agent import Agent
 from pxdb.cluster.job import Job, Node, Unavailable
-from pxdb.cluster.link import HANDLER, Link, dial
+from pxdb.cluster.link import HANDLER, Link, answer, dial
 from pxdb.cluster.mirror import Copies
 from pxdb.cluster.part import Order
 from pxdb.errors import Error, error
@@ -66,16 +66,16 @@ class _Host:
         self._worker = worker
         self.guests: dict[str, Guest] = {}
 
-    async def accept(self, comm: Any, cluster: str, caller: int) -> None:
+    async def accept(self, comm: Any, cluster: str, caller: int, **details: Any) -> None:
         if caller != HOME:
             if (guest := self.guests.get(cluster)) is None:
                 comm.abort()
             else:
-                await asyncio.wait([guest.link(caller, asyncio.sleep(0, comm)).task])
+                await asyncio.wait([guest.link(caller, answer(comm)).task])
             return
-        guest = self.guests[cluster] = Guest(cluster, self._worker.connection_args)
+        guest = self.guests[cluster] = Guest(cluster, self._worker.connection_args, **details)
         try:
-            await asyncio.wait([guest.link(HOME, asyncio.sleep(0, comm)).task])
+            await asyncio.wait([guest.link(HOME, answer(comm)).task])
         finally:
             if self.guests.get(cluster) is guest:
                 del self.guests[cluster]
@@ -91,12 +91,13 @@ class _NoCatalog:
 
 
 class Guest(Node):
-    def __init__(self, cluster: str, connection_args: dict[str, Any]) -> None:
-        super().__init__(0)
+    def __init__(self, cluster: str, connection_args: dict[str, Any], directory: str, number: int) -> None:
+        super().__init__(number)
         self._cluster, self._connection_args = cluster, connection_args
         self._all_links: WeakSet[Link] = WeakSet()
         self._threads: WeakSet[threading.Thread] = WeakSet()
-        self.instance: InstanceState | None = None
+        self._copies = Copies(directory)
+        self.instance = InstanceState(cast(Any, _NoCatalog()), directory, number)
 
     def link(self, other: int, comm: Any) -> Link:
         """Two guests may each dial the other. Each then sends on one link only, which keeps its messages in order."""
@@ -107,7 +108,7 @@ class Guest(Node):
 
     def find(self, job_id: int) -> Job | None:
         """Another guest's rows may come before the coordinator's order does."""
-        if job_id not in self.jobs and not self.has_ended(job_id) and self.instance:
+        if job_id not in self.jobs and not self.has_ended(job_id):
             self.jobs[job_id] = Job(self, job_id, Control(), Workspace(self.instance.accountant))
         return self.jobs.get(job_id)
 
@@ -117,12 +118,7 @@ class Guest(Node):
         else:
             super().receive(sender, operation, *details)
 
-    def _on_open(self, directory: str, number: int) -> None:
-        self.number, self._copies = number, Copies(directory)
-        self.instance = InstanceState(cast(Any, _NoCatalog()), directory, number)
-
     def _on_configure(self, stated: Values) -> None:
-        assert self.instance
         self.instance.stated = stated
         self.instance.set_parameters([])
 
@@ -136,7 +132,6 @@ class Guest(Node):
     def _on_view(self, job_id: int, request: tuple[str, str, bool]) -> None:
         name, user, is_restricted = request
         view: Any = views.find(name)
-        assert self.instance
         try:
             view = own_rows(view) if is_restricted else view
             outcome = view.tuples(Agent(self.instance, 0, 0, user))
@@ -173,14 +168,12 @@ class Guest(Node):
         for thread in list(self._threads):
             thread.join()
         self.jobs.clear()
-        if instance := self.instance:
-            self._copies.clear()
-            instance.pool.close()
-            instance.history.close()
-            instance.accountant.limit = 0
+        self._copies.clear()
+        self.instance.pool.close()
+        self.instance.history.close()
+        self.instance.accountant.limit = 0
 
     def _work(self, job: Job, order: Order, copies: dict[int, Any]) -> None:
-        assert self.instance
         agent = Agent(self.instance, *order.session)
         outcome: object
         try:

@@ -77,10 +77,14 @@ class Job:
         """What each of these instances tells this one under a key."""
         with self.changed:
             self._wait(lambda: len(self._mail[key]) >= len(instances), waits, "PX Deq: Table Q Normal")
-            self.control.check()  # rows that came before may have found no room
-            if self.setback is not None:
-                raise self.setback
+            self.check()
             return self._mail.pop(key)
+
+    def check(self) -> None:
+        """Call before trusting any rows: those that find no room are dropped, and all are after a setback."""
+        self.control.check()
+        if self.setback is not None:
+            raise self.setback
 
     def agree(self, key: Hashable, value: object, waits: Waits) -> dict[int, Any]:
         """Every instance's value, in order. All that have servers must call this."""
@@ -120,11 +124,14 @@ class Job:
                 self.on_idle(instance, key, server)
 
     def granules_from(self, instance: int, key: Hashable, server: int, waits: Waits) -> range:
-        """The answer to a server's news that it will soon be idle."""
-        try:
-            return self.hear([instance], (key, server), waits)[instance]  # type: ignore[no-any-return]
-        except Unavailable:
-            return range(0)  # a server must not fail the statement; the next wait of the job's own thread ends the job
+        """The answer to a server's news that it will soon be idle. A setback is left for the job's own thread to raise.
+
+        A guest that has reported has none, and may have gone without being missed.
+        """
+        with self.changed:
+            answers, reports = self._mail[key, server], self._mail["outcome"]
+            self._wait(lambda: instance in answers or instance in reports, waits, "PX Deq: Table Q Normal")
+            return answers.pop(instance, range(0))  # type: ignore[no-any-return]
 
     def ask(self, service: Hashable, *arguments: object) -> Any:
         """Call one of the coordinator's services. If that fails, it stops the job."""

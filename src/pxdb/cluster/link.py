@@ -27,10 +27,21 @@ _FLUSH_SECONDS = 0.002
 log = logging.getLogger("pxdb.cluster")
 
 
-async def dial(address: str, connection_args: dict[str, Any], cluster: str, caller: int) -> Any:
-    """A comm to the instance that a worker hosts for a cluster."""
-    comm = await connect(address, timeout=BEAT_SECONDS * MOST_SILENT_BEATS, **connection_args)
-    await comm.write({"op": HANDLER, "cluster": cluster, "caller": caller, "reply": False})
+async def dial(address: str, connection_args: dict[str, Any], cluster: str, caller: int, **details: object) -> Any:
+    """A comm to the instance that a worker hosts for a cluster, once that has answered."""
+    async with asyncio.timeout(BEAT_SECONDS * MOST_SILENT_BEATS):
+        comm = await connect(address, **connection_args)
+        try:
+            await comm.write({"op": HANDLER, "cluster": cluster, "caller": caller, "reply": False, **details})
+            await comm.read()
+        except BaseException:
+            comm.abort()
+            raise
+    return comm
+
+
+async def answer(comm: Any) -> Any:
+    await comm.write([])
     return comm
 
 

@@ -218,6 +218,9 @@ class Cluster(Node):
             details = directory, self._token, guest.release()
             asked = self._client.run(guest.introduce, *details, workers=[address], asynchronous=True)
             described = (await asyncio.wait_for(asked, _JOIN_SECONDS))[address]
+            # Others may dial it as soon as it is a member, so its instance must be there by then.
+            number, arguments = next(self._numbers), self._client.connection_args
+            comm = await dial(address, arguments, self._token, HOME, directory=directory, number=number)
         except (OSError, KeyError) as cause:
             log.info("worker %s did not answer: %r", address, cause)
             return  # it is going or gone; if not, it is asked again
@@ -226,10 +229,8 @@ class Cluster(Node):
             log.warning("worker %s is refused: %s", address, self._refused[address])
             return
         if self._instance.cluster is not self:
+            comm.abort()
             return
-        number = next(self._numbers)
-        comm = dial(address, self._client.connection_args, self._token, HOME)
-        link = self.links[number] = Link(comm, partial(self.receive, number), partial(self.lost, number))
-        link.send("open", directory, number)
+        self.links[number] = Link(asyncio.sleep(0, comm), partial(self.receive, number), partial(self.lost, number))
         self._peers[number] = _Peer(address, **described)
         self._instance.set_parameters([])

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from pxdb.cluster.job import Job, Unavailable
 from pxdb.cluster.part import Slice
+from pxdb.errors import error
 from pxdb.operators.context import Execution
 from pxdb.operators.output import Place
 from pxdb.operators.result import Chunk, Result
@@ -18,6 +19,7 @@ from pxdb.types.encoding import recode
 from pxdb.types.forms import Form, common_form
 
 Sliced: TypeAlias = tuple[Slice, list[tuple[Place, Chunk]]]
+Parts: TypeAlias = Iterator[tuple[tuple[Form, ...], list[Chunk], bool]]  # the forms, some rows, and if more may follow
 
 
 class Inflow:
@@ -45,6 +47,7 @@ class Inflow:
         for instance in list(self._slices):
             news, pairs = self._slices.pop(instance)
             for turn in count(1):
+                self._job.check()
                 self._wake([instance])
                 yield self._alike(pairs)
                 if self._execution.result_bytes is None:
@@ -74,11 +77,19 @@ class Inflow:
         return chunks
 
 
-def next_result(parts: Iterator[tuple[tuple[Form, ...], list[Chunk], bool]], execution: Execution) -> Result:
-    """Each part has the forms, some rows, and whether more may follow."""
+def next_result(parts: Parts, execution: Execution) -> Result:
     chunks: list[Chunk] = []
     while True:
         forms, some, has_more = next(parts)
         chunks += some
         if not has_more or (chunks and execution.result_bytes is not None):
-            return Result(forms, chunks, partial(next_result, parts, execution) if has_more else None)
+            return Result(forms, chunks, partial(_later_result, parts, execution) if has_more else None)
+
+
+def _later_result(parts: Parts, execution: Execution) -> Result:
+    """Rows have been returned, so the tree cannot be run again."""
+    try:
+        return next_result(parts, execution)
+    except Unavailable as setback:
+        problem = f"{setback.reason} on instance {setback.instance}, after rows were returned"
+        raise error(12805, f"parallel query server died unexpectedly; {problem}; run the query again") from None

@@ -176,7 +176,11 @@ class _Spreader:
             case Exchange():
                 self.overhead += self._shuffle(node, needed)
                 child = self._planner.outside(node.child) if node.from_serial else self._inside(node.child, needed)
-                return replace(node, child=child, buffered=node.distribution is not Distribution.RANDOM_LOCAL)
+                if node.distribution is not Distribution.RANDOM_LOCAL:
+                    return replace(node, child=child, buffered=True)
+                if node.from_serial:  # the coordinator's rows have to reach every instance
+                    return replace(node, child=child, distribution=Distribution.ROUND_ROBIN, buffered=True)
+                return replace(node, child=child)
             case UnionAll() | Write():
                 return map_children(node, lambda branch: self._inside(branch, frozenset(branch.columns)))
         node = map_children(node, lambda child: self._inside(child, needed))
