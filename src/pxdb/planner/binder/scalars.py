@@ -91,7 +91,7 @@ class ExpressionBinder(Formula):
             return GroupingId(tuple(map(self.value, node.args)))
         if node.over or analytics.is_set_function(name):
             return self._set_function(node)
-        if node.star or node.distinct or node.keep or node.within_group:
+        if node.star or node.distinct or node.keep or node.within_group or node.ignore_nulls:
             raise error(936, f"missing expression: {name} is not an aggregate function")
         args = [self.bind(arg) for arg in node.args]
         named = [(key, self.bind(arg)) for key, arg in node.named_args]

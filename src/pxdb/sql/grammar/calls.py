@@ -193,7 +193,7 @@ def _clauses(t: Tokens, result: Call) -> Call:
         result = replace(result, keep=keep)
     if result.name == "NTH_VALUE" and not t.accept_all("FROM", "FIRST") and t.accept_all("FROM", "LAST"):
         result = replace(result, from_last=True)
-    if _ignore_nulls(t):
+    if t.peek(2) == "OVER" and _ignore_nulls(t):  # otherwise it belongs to the call around this one
         result = replace(result, ignore_nulls=True)
     if t.word == "FILTER" and t.peek() == "(":
         raise t.unsupported("FILTER on an aggregate (put a CASE in its argument)")
