@@ -255,7 +255,7 @@ def test_unusual_headers(load, text, names):
 
 @pytest.mark.parametrize(
     ("data", "name", "message"),
-    [(b"", "t.csv", "no header and no rows"), (gzip.compress(CLEAN.encode())[:-20], "t.csv.gz", "ORA-29913")],
+    [(b"", "t.csv", "no header and no rows"), (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "t.csv.gz", "ORA-29913")],
 )
 def test_damaged_files_are_refused(load, data, name, message):
     with pytest.raises(pxdb.Error, match=message):
