@@ -132,6 +132,12 @@ def test_files_and_their_names_are_synced_before_the_catalog_lists_them(filled, 
     assert steps[-3][1] == str(filled / "extents")
 
 
+def test_a_file_is_not_taken_for_a_database(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("1")
+    with pytest.raises(DatabaseError, match=r"ORA-01157.*rows\.csv: it is a file"):
+        Database(path)
+
+
 def flip(path, offset):
     data = bytearray(path.read_bytes())
     data[offset] ^= 1
