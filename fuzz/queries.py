@@ -184,7 +184,7 @@ class Generator(Values):
             if having:
                 tail += f" having {' and '.join(having)}"
         else:
-            items = [(self.window if not outer and self.grows(0.12) else self.value)(kind, scope) for kind in kinds]
+            items = [(self.window if not outer and self.grows(0.22) else self.value)(kind, scope) for kind in kinds]
         listed = ", ".join(f"{item} as c{place}" for place, item in enumerate(items))
         text = f"select {'distinct ' * self.chance(0.12)}{listed} from {source.text}{tail}"
         return Rows(text, _outputs(kinds), source.count)
