@@ -1,7 +1,9 @@
 """Where servers come from, how rows cross instances, and what the views say of it."""
 
+import re
 import threading
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from cluster.support import ENDLESS, used
@@ -9,7 +11,9 @@ from support import rows, run, wait_for
 
 import pxdb
 from pxdb.cluster import shares
+from pxdb.cluster.wire import Landing
 from pxdb.planner.optimizer import instances
+from pxdb.runtime.memory import Accountant, Workspace
 from pxdb.storage import extents
 
 GROUPED = "select /*+ parallel(4) no_gby_pushdown */ dim, count(*) from facts group by dim order by dim"
@@ -34,6 +38,9 @@ def test_the_views_show_every_instance(rac):
     last = dict(rows(rac, "select statistic, last_query from v$pq_sesstat"))
     assert (last["DOP"], last["Allocation Width"], last["Server Threads"]) == (4, 3, 8)
     assert last["Distr Msgs Sent"] == last["Distr Msgs Recv'd"] > 0
+    for name, total in [("messages sent", last["Distr Msgs Sent"]), ("bytes sent", None)]:
+        each = [value for (value,) in rows(rac, "select value from gv$sysstat where name = :1", f"PX remote {name}")]
+        assert all(each) and sum(each) == (total or rac.session.statistics[f"PX remote {name}"])
     assert rows(rac, "select count(distinct instance) from v$px_history_tqstat") == [(3,)]
     assert rows(rac, "select count(distinct inst_id) from gv$pq_slave where sessions > 0") == [(3,)]
     for (name,) in rows(rac, "select table_name from dictionary where table_name like 'GV$%'"):
@@ -136,6 +143,44 @@ def test_what_cannot_span_instances_says_so(rac):
     run(rac, "create sequence s")
     assert len(set(rows(rac, "select /*+ parallel(4) */ s.nextval from facts"))) == 60_000
     assert "stays on one instance because only the coordinator's instance can compute S.NEXTVAL" in plan(rac)
+
+
+def test_instance_1_gives_no_servers_to_a_session_of_another_group(rac):
+    run(rac, "create sequence s", "alter session set parallel_instance_group = 'pxdb2'")
+    taken = "select sum(sessions) from v$pq_slave"
+    before = rows(rac, taken)
+    ranked = (
+        "select /*+ parallel(4) */ rank() over (order by n, id) from (select id, count(*) n from facts group by id)"
+    )
+    assert sorted(rows(rac, ranked)) == [(n + 1,) for n in range(60_000)]
+    assert "runs serially, outside the instance group, because an analytic function" in plan(rac)
+    run(rac, "create table copy parallel 4 as select s.nextval n from facts")
+    assert rac.load("copy", {"n": [0]}) == 1
+    assert rows(rac, "select /*+ no_parallel */ count(distinct n) from copy") == [(60_001,)]
+    assert rows(rac, "select /*+ parallel(4) */ count(*) from facts join v$instance on id = instance_number") == [(1,)]
+    assert rows(rac, taken) == before
+
+
+def test_a_plan_shows_that_the_coordinators_rows_cross_instances(rac):
+    hints = "enable_parallel_dml parallel(dims 3) pq_distribute(dims random_local)"
+    run(rac, f"insert /*+ {hints} */ into dims select id, 'new' from facts where rownum <= 5000")
+    assert re.search(r"BUFFER SORT.*\n.*PX RECEIVE.*\n.*PX SEND ROUND-ROBIN", plan(rac))
+
+
+def test_instances_whose_caches_differ_list_the_same_granules(rac, monkeypatch, caplog):
+    monkeypatch.setattr("pxdb.planner.optimizer.top_n._MANY_ROWS", 0)
+    monkeypatch.setitem(rac.session.instance.settings, "db_cache_size", 1)
+    latest = "select /*+ parallel(3) */ note from facts order by id desc fetch first 1 row only"
+    assert rows(rac, latest) == [("note 59999",)]
+    assert used(rac) == {1, 2, 3} and not caplog.records
+
+
+def test_small_deliveries_keep_to_the_memory_limit():
+    workspace = Workspace(Accountant(1 << 20))
+    landing, sizes = Landing(workspace), [0, *range(1, 5000, 7)]
+    landed = [landing.array(np.full(size, size)) for size in sizes]
+    assert all(np.array_equal(array, np.full(size, size)) for size, array in zip(sizes, landed, strict=True))
+    assert workspace.in_use <= 1 << 20 and workspace.in_use + workspace.on_disk >= 8 * sum(sizes)
 
 
 def test_every_instance_loads_and_indexes(rac, db):

@@ -5,6 +5,7 @@ import signal
 import threading
 from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -182,3 +183,22 @@ def test_no_granules_are_awaited_from_a_guest_that_has_reported_and_gone():
     job.on_done(2, Report())
     job.send(2, "idle", "scan", 0)
     assert not job.granules_from(2, "scan", 0, Waits())
+
+
+def test_a_worker_that_cannot_write_to_the_database_is_refused(tmp_path, monkeypatch):
+    (tmp_path / guest.TOKEN_FILE).write_text("token")
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # as root, a mode of the file would not do
+    with pytest.raises(RuntimeError, match="it cannot write to the database"):
+        guest.introduce(str(tmp_path), "token", guest.release(), None)
+
+
+def test_other_source_under_the_same_version_is_refused(db, workers, monkeypatch):
+    monkeypatch.setattr(guest, "_source_digest", lambda: "other")
+    with pytest.raises(pxdb.OperationalError, match=r"is refused: it runs pxdb .*coordinator runs .*source other"):
+        pxdb.connect(db, cluster=workers.scheduler_address)
+
+
+def test_a_worker_that_only_the_scheduler_reaches_is_refused(db, workers, monkeypatch):
+    monkeypatch.setattr(link, "connect", AsyncMock(side_effect=ConnectionRefusedError))
+    with pytest.raises(pxdb.OperationalError, match="is refused: the scheduler reaches it, but this machine does not"):
+        pxdb.connect(db, cluster=workers.scheduler_address)

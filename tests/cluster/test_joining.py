@@ -7,13 +7,16 @@ import sys
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import dask
 import oracledb
 import pytest
+from cluster.support import ROWS, used
 from command_line import pxdb_command
+from distributed import LocalCluster, Security
 from support import one
 
 import pxdb
-from pxdb.cluster import members
+from pxdb.cluster import local, members
 
 INSTANCES = "select count(*) from gv$instance"
 
@@ -62,3 +65,23 @@ def test_the_rule_holds_for_the_scheduler_and_for_each_worker(db, workers, monke
     assert not client.called
     with pytest.raises(pxdb.OperationalError, match="it was dialled"):
         pxdb.connect(db, cluster=address.replace("tcp", "tls"))
+
+
+def test_a_cluster_with_tls(db, tmp_path):
+    """Rows go between the workers too. A coordinator with another authority's certificate is refused."""
+
+    def settings(name, security):
+        (path := tmp_path / name).write_text(security.tls_client_key + security.tls_client_cert)
+        return {f"distributed.comm.tls.{key}": str(path) for key in ("ca-file", "client.cert")}
+
+    ours = Security.temporary()
+    loopback = local._LOOPBACK | {"protocol": "tls://"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, security=ours, **loopback) as cluster:
+        address = cluster.scheduler_address
+        with dask.config.set(settings("ours.pem", ours)), pxdb.connect(db, cluster=address) as connection:
+            connection.load("notes", {"note": [f"note {n // 2}" for n in range(ROWS)]})
+            groups = "select /*+ parallel(4) no_gby_pushdown */ count(*) from (select note from notes group by note)"
+            assert one(connection, groups) == ROWS // 2 and used(connection) == {1, 2, 3}
+        for wrong in ({}, settings("theirs.pem", Security.temporary())):
+            with dask.config.set(wrong), pytest.raises(pxdb.OperationalError, match="ORA-29702"):
+                pxdb.connect(db, cluster=address)

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from cluster.support import ROWS, used
-from support import rows, run
+from support import rows, run, wait_for
 
 import pxdb
-from pxdb.cluster import writing
+from pxdb.cluster import shares, writing
 from pxdb.engine.statements import load
 from pxdb.storage import extents
 from pxdb.storage.external import loading
@@ -70,6 +70,22 @@ def test_a_change_is_the_same_as_on_one_instance(rac, monkeypatch, writers, stat
     assert run(rac, statement.format("alone")).rowcount == count
     for query in ("select * from {} order by 1, 2, 3", "select /*+ index(t) */ id from {} t where dim = 41 order by 1"):
         assert rows(rac, query.format("spread")) == rows(rac, query.format("alone"))
+
+
+def test_a_move_keeps_the_rows_in_order_though_one_instance_is_slow(rac, monkeypatch, everywhere):
+    everywhere("cluster.shares.TAKEN_OVER_FROM_ROWS", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(extents, "EXTENT_ROWS", 1000)
+        run(rac, "alter table facts move")
+    take, jobs = shares.Share._take, rac.session.instance.cluster.jobs
+    monkeypatch.setattr(shares.Share, "_take", lambda self: wait_for(is_alone) and take(self))
+
+    def is_alone():
+        return not any(job._at_work for job in jobs.values())
+
+    run(rac, "alter table facts move parallel 3")
+    assert used(rac) == {1, 2, 3}
+    assert rows(rac, "select /*+ no_parallel */ id, note from facts") == LOADED
 
 
 def test_constraints_and_returning_see_the_rows_of_every_instance(rac):

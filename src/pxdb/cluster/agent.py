@@ -23,6 +23,7 @@ from pxdb.runtime.table_queue import HOME, process_label
 from pxdb.state.instance import InstanceState
 from pxdb.state.monitor import Monitor
 from pxdb.state.session import Client, SessionState
+from pxdb.state.statistics import REMOTE_BYTES, count_messages
 from pxdb.storage.files import DataFile
 from pxdb.storage.recipes import Part, Site
 
@@ -54,6 +55,7 @@ class Agent(SessionState):
                 instance.sessions = [each for each in instance.sessions if each is not self]
             del self._job, self._order, self._copies, self._monitor
         report.bytes_sent = job.bytes_sent
+        instance.add_statistics({REMOTE_BYTES: report.bytes_sent})
         return report
 
     def _start_part(self, assignment: Assignment, span: Span | None) -> Part:
@@ -139,11 +141,7 @@ class Agent(SessionState):
             for each in execution.pipelines
         ]
         report.queues, report.servers = execution.queue_statistics, self._servers(team)
-        for server in team.servers:
-            for end in execution.queue_statistics:
-                if end.process == server.name:
-                    server.messages_sent += end.messages * (end.role == "Producer")
-                    server.messages_received += end.messages * (end.role == "Consumer")
+        instance.add_statistics(count_messages(report.queues, {server.name: server for server in team.servers}))
         return part
 
     def _servers(self, team: Team) -> list[RemoteServer]:

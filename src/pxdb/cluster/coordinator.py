@@ -47,9 +47,9 @@ PARKS_FROM_VALUES = 1_000_000  # a result that is expected to be smaller is gath
 def run_tree(cluster: Cluster, session: SessionState, run: Run, gather: Gather, columns: list[Column]) -> Result | None:
     """None if the tree is left to this instance. Until its first rows are returned, it can always be run again."""
     relations = {relation: run.execution.contents(relation) for relation in relations_of(gather)}
-    if not all(map(is_mirrored, relations.values())):
-        return None
-    attempts = Attempts(session.instance.members(session.settings), gather.instances)
+    can_leave = all(map(is_mirrored, relations.values()))
+    members = [each for each in session.instance.members(session.settings) if can_leave or each.number == HOME]
+    attempts = Attempts(members, gather.instances)
     tree = _Tree(cluster, session, run, gather, columns, relations, attempts)
     if (result := attempts.run(tree.attempt)) or attempts.members:
         return result

@@ -6,12 +6,14 @@ import asyncio
 import os
 import threading
 import traceback
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any, cast
 from weakref import WeakSet
 
 import dask
+from xxhash import xxh3_64_hexdigest
 
 from pxdb import views
 from pxdb.cluster.agent import Agent
@@ -34,7 +36,14 @@ TOKEN_FILE = "cluster"  # in the database's directory, where a worker that share
 
 
 def release() -> str:
-    return str(import_module("pxdb").__version__)
+    """Instances send each other pickled plans, so even two checkouts with one version number must not mix."""
+    return f"{import_module('pxdb').__version__} (source {_source_digest()})"
+
+
+@cache
+def _source_digest() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return xxh3_64_hexdigest(b"".join(map(Path.read_bytes, files)))[:8]
 
 
 def introduce(directory: str, cluster: str, version: str, dask_worker: Any) -> dict[str, Any]:
@@ -49,6 +58,8 @@ def introduce(directory: str, cluster: str, version: str, dask_worker: Any) -> d
         raise RuntimeError(f"it cannot see the database {directory} ({cause.strerror}); {advice}") from None
     if token != cluster:
         raise RuntimeError(f"its {directory} is not the coordinator's database; {advice}")
+    if not os.access(directory, os.W_OK):
+        raise RuntimeError(f"it cannot write to the database {directory}; mount it writable, for the worker's user")
     if HANDLER not in dask_worker.handlers:
         dask_worker.handlers[HANDLER] = _Host(dask_worker).accept
     limit = dask_worker.memory_manager.memory_limit

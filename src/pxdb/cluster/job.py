@@ -45,7 +45,7 @@ class Job:
         self.changed = threading.Condition()
         self._mail: defaultdict[Hashable, dict[int, Any]] = defaultdict(dict)
         self._deliveries: defaultdict[Hashable, list[tuple[int, Any]]] = defaultdict(list)
-        self._asking = Waits()
+        self._landing, self._asking = wire.Landing(workspace), Waits()
         self._in_flight: Counter[int] = Counter()
         self._owed: Counter[int] = Counter()
 
@@ -138,7 +138,7 @@ class Job:
         key = "answer", threading.get_ident()
         self.send(HOME, "asked", key, service, arguments)
         answer = self.hear([HOME], key, self._asking)[HOME]
-        return wire.kept_vector(answer, self.workspace) if isinstance(answer, Vector) else answer
+        return self._landing.vector(answer) if isinstance(answer, Vector) else answer
 
     def lose(self, setback: Unavailable) -> None:
         with self.changed:
@@ -161,12 +161,9 @@ class Job:
     def on_delivered(self, sender: int, key: Hashable, rows: Any, size: int) -> None:
         try:
             if isinstance(rows, records.Packed):
-                rows = records.unpack(rows, self.workspace)
+                rows = records.unpack(rows, self._landing)
             else:
-                rows = [
-                    (place, Chunk(chunk.rows, [wire.kept_vector(each, self.workspace) for each in chunk.vectors]))
-                    for place, chunk in rows
-                ]
+                rows = [(place, Chunk(each.rows, [*map(self._landing.vector, each.vectors)])) for place, each in rows]
         except Exception as failure:  # no room for them, in memory or on disk
             self.control.fail(failure)
         else:

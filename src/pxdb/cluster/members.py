@@ -76,6 +76,7 @@ class Cluster(Node):
         self._peers: dict[int, _Peer] = {}
         self._joining: dict[str, asyncio.Task[None]] = {}  # by address, the latest attempt
         self._refused: dict[str, str] = {}
+        self._unreached: dict[str, str] = {}  # unlike those, they are invited again
         self._originals, self._job_ids, self._numbers = Originals(), count(), count(HOME + 1)
         self._watcher: asyncio.Task[None] | None = None
         try:
@@ -88,7 +89,7 @@ class Cluster(Node):
                 file.write(self._token)
             instance.cluster = self
             self._client.sync(self._open)
-            for worker, reason in self._refused.items():
+            for worker, reason in (self._refused | self._unreached).items():
                 raise _failure(f"worker {worker} is refused: {reason}")
         except BaseException:
             self.close()
@@ -106,7 +107,7 @@ class Cluster(Node):
     def configure(self) -> None:
         shared = {name: value for name, value in self._instance.stated.items() if name != "instance_groups"}
         members = []
-        for number, peer in list(self._peers.items()):
+        for number, peer in sorted(self._peers.items()):
             stated = peer.defaults | shared | peer.own
             stated |= {name: value for name, value in peer.defaults.items() if not stated[name]}
             members.append(Member.of(number, parameters.with_defaults(stated)))
@@ -218,15 +219,19 @@ class Cluster(Node):
             details = directory, self._token, guest.release()
             asked = self._client.run(guest.introduce, *details, workers=[address], asynchronous=True)
             described = (await asyncio.wait_for(asked, _JOIN_SECONDS))[address]
-            # Others may dial it as soon as it is a member, so its instance must be there by then.
-            number, arguments = next(self._numbers), self._client.connection_args
-            comm = await dial(address, arguments, self._token, HOME, directory=directory, number=number)
         except (OSError, KeyError) as cause:
             log.info("worker %s did not answer: %r", address, cause)
             return  # it is going or gone; if not, it is asked again
         except Exception as refusal:
             self._refused[address] = f"{refusal}" if isinstance(refusal, RuntimeError | ValueError) else f"{refusal!r}"
             log.warning("worker %s is refused: %s", address, self._refused[address])
+            return
+        number, arguments = next(self._numbers), self._client.connection_args
+        try:  # others may dial it as soon as it is a member, so its instance must be there by then
+            comm = await dial(address, arguments, self._token, HOME, directory=directory, number=number)
+        except OSError as cause:
+            self._unreached[address] = f"the scheduler reaches it, but this machine does not ({cause!r}); open its port"
+            log.warning("worker %s is left out for now: %s", address, self._unreached[address])
             return
         if self._instance.cluster is not self:
             comm.abort()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pxdb.cluster.wire import kept
+from pxdb.cluster.wire import Landing
 from pxdb.jit.emitter import Emitter, routine
 from pxdb.jit.values import I32, I64, Value
 from pxdb.operators.store import RecordSink
@@ -62,8 +62,8 @@ def pack(blocks: Array, sink: RecordSink, workspace: Workspace) -> Packed:
     return Packed(blocks, buffer.array(np.uint8)[:used], sink.width, texts)
 
 
-def unpack(packed: Packed, workspace: Workspace) -> Parcel:
-    blocks, data = packed.blocks.copy(), kept(packed.data, workspace)
+def unpack(packed: Packed, landing: Landing) -> Parcel:
+    blocks, data = packed.blocks.copy(), landing.array(packed.data)
     start, ends = address_of(data), np.cumsum(blocks[:, ROWS])
     blocks[:, ADDRESS] = start + (ends - blocks[:, ROWS]) * packed.width
     for offset in packed.texts:

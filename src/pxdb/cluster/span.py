@@ -32,7 +32,8 @@ class Span:
     def __init__(self, job: Job, gather: Gather, waits: Waits, parks: bool) -> None:
         self.job, self.waits, self.parks = job, waits, parks
         # Rows that are written or fetched an instance at a time stay in order only if each keeps to its share.
-        self._granules_move = type(gather.child) is not Write and not parks
+        top = gather.child
+        self._granules_move = top.operation.startswith("INDEX BUILD") if isinstance(top, Write) else not parks
         self.instance = job.node.number
         self.degree, self.first = job.degree, job.first
         self.granule_digest = xxh3_64()  # of every list that was shared out; all instances must have made the same

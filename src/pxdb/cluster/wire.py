@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import io
 import pickle
+import threading
 from dataclasses import fields
 from typing import Any
+
+import numpy as np
 
 from pxdb.functions.registry import Declaration
 from pxdb.functions.resolution import overloads
 from pxdb.planner.expressions import Column, Expr
 from pxdb.planner.plan import Exchange, Plan, TempScan
 from pxdb.runtime.memory import Workspace
+from pxdb.storage.files import aligned
 from pxdb.storage.segments import shared_dictionary
 from pxdb.types.encoding_text import padded_copy, used_heap
 from pxdb.types.forms import Dictionary, Text
@@ -76,13 +80,30 @@ def decode(head: bytes, frames: list[Any]) -> Any:
     return pickle.loads(head, buffers=frames)
 
 
-def kept(array: Array, workspace: Workspace) -> Array:
-    """A copy of a received array that kernels may read, and that counts as the statement's memory."""
-    copy = workspace.allocate_bulk(array.nbytes).array(array.dtype)
-    copy[:] = array
-    return copy
+class Landing:
+    """Copies received arrays to where kernels may read them, and where they count as the statement's memory.
 
+    Small ones share a buffer. The accountant would not count them alone, and with many instances all of them are small.
+    """
 
-def kept_vector(vector: Vector, workspace: Workspace) -> Vector:
-    heap = kept(vector.heap, workspace) if isinstance(vector.form, Text) else vector.heap
-    return Vector(vector.form, kept(vector.codes, workspace), vector.base, heap)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._lock = workspace, threading.Lock()
+        self._room: Array = np.empty(0, np.uint8)
+
+    def array(self, array: Array) -> Array:
+        copy = self._take(array.nbytes).view(array.dtype)
+        copy[:] = array
+        return copy
+
+    def vector(self, vector: Vector) -> Vector:
+        heap = self.array(vector.heap) if isinstance(vector.form, Text) else vector.heap
+        return Vector(vector.form, self.array(vector.codes), vector.base, heap)
+
+    def _take(self, size: int) -> Array:
+        if size >= LARGE:
+            return self._workspace.allocate_bulk(size).array(np.uint8)
+        with self._lock:
+            if len(self._room) <= size:
+                self._room = self._workspace.allocate_bulk(4 * LARGE).array(np.uint8)
+            taken, self._room = self._room[:size], self._room[aligned(size) :]
+            return taken

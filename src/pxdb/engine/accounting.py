@@ -75,18 +75,10 @@ def _account_for_servers(session: SessionState, monitor: Monitor) -> None:
             counts[statistics.NOT_DOWNGRADED] += bool(team.size)
         elif team.is_admitted:
             counts[statistics.downgrade(team.requested_degree, team.dop)] += 1
-    for end in monitor.queues:
-        server = servers.get(end.label)
-        if end.role == "Producer":
-            counts[statistics.SENT] += end.messages - end.remote_messages
-            counts[statistics.REMOTE_SENT] += end.remote_messages
-            if server:
-                server.messages_sent += end.messages
-        elif end.role == "Consumer":
-            counts[statistics.RECEIVED] += end.messages - end.remote_messages
-            counts[statistics.REMOTE_RECEIVED] += end.remote_messages
-            if server:
-                server.messages_received += end.messages
+    for name, value in statistics.count_messages(monitor.queues, servers).items():
+        counts[name] += value
+    if elsewhere := [end for end in monitor.queues if end.instance != session.instance.number]:
+        session.instance.add_statistics(statistics.count_messages(elsewhere, {}), -1)
     counts[statistics.PARALLELIZED[monitor.kind]] += bool(monitor.parallel_teams)
     # Dropping an old, half-read cursor must not hide the statement that ran since.
     if not monitor.is_parked or not session.last_parallel or session.last_parallel.started < monitor.started:

@@ -226,18 +226,16 @@ class Call:
         )
         return self._enlist(self._team(gather.tree), request)
 
-    def servers(self, degree: int | None = None) -> Team:
-        """One set of servers for work that has no plan; by default, one for each free core.
+    def servers(self) -> Team:
+        """One set of servers for work that has no plan: one for each free core, if the session may use this instance.
 
         Use it in a `with` block, which gives None if the work is to be done serially.
         """
-        if degree is None:
-            local = self.child.environment.settings.local().default_degree
-            share = min(self.session.instance.share_of_threads(self.session), local)
-            return self._enlist(self._team(0), Request(share, 1, share=share))
-        return self._enlist(
-            self._team(0), Request(degree, 1, min_percent=self.session.settings["parallel_min_percent"])
-        )
+        settings = self.child.environment.settings
+        if not settings.cluster.has_coordinator:
+            return self._team(0)
+        share = min(self.session.instance.share_of_threads(self.session), settings.local().default_degree)
+        return self._enlist(self._team(0), Request(share, 1, share=share))
 
     def _team(self, tree: int) -> Team:
         instance = self.session.instance

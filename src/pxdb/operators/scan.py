@@ -73,7 +73,7 @@ def open_scan(run: Run, scan: Scan, needed: Needed) -> Stream:
     servers = span.degree if span else run.degree
     degree = 1 if scan.replicated or scan.by_partition else servers
     cluster = dict(scan.reads)[scan.clustered_on] if scan.clustered_on and degree > 1 else None
-    recipe = degree, cluster, scan.backwards and not direct
+    recipe = degree, cluster, scan.backwards and bool(span or not direct)  # instances' caches may differ
     if wanted.parts:
         granules, rows = _granules(contents, wanted, *recipe)
     else:

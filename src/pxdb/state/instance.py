@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -158,8 +159,13 @@ class InstanceState:
             if session in self.sessions:
                 self.sessions = [other for other in self.sessions if other is not session]
                 self.processes.remove(session)
-                for name, value in session.statistics.items():
-                    self.past_statistics[name] += value
+                self.add_statistics(session.statistics)
+
+    def add_statistics(self, statistics: Mapping[str, float], sign: int = 1) -> None:
+        """Add to V$SYSSTAT. What other instances did for a session here is taken off, as it is in theirs."""
+        with self.lock:
+            for name, value in statistics.items():
+                self.past_statistics[name] += sign * value
 
     def share_of_threads(self, session: SessionState) -> int:
         """The most that an automatic DOP should be now: what others leave free, but at least an equal share."""

@@ -1,5 +1,10 @@
 """The names of V$STATNAME, and the commands of AUDIT_ACTIONS."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from pxdb.px.server import Server
+from pxdb.runtime.table_queue import QueueStatistics
 from pxdb.storage.direct import DIRECT_SCANS, RESIDENT_SCANS
 
 USER, SQL, CLUSTER = 1, 64, 32  # Oracle's classes; it files parallel execution under the cluster's
@@ -45,6 +50,20 @@ def downgrade(requested: int, granted: int) -> str:
     if granted <= 1:
         return TO_SERIAL
     return next(name for percent, name in _BY_LOSS.items() if 100 * (requested - granted) >= percent * requested)
+
+
+def count_messages(ends: Iterable[QueueStatistics], servers: Mapping[str, Server]) -> Counter[str]:
+    """The statistics of these ends of table queues. Those of the servers, by name, are also added to their own."""
+    counts: Counter[str] = Counter()
+    for end in ends:
+        sent, received = end.role == "Producer", end.role == "Consumer"
+        if sent or received:
+            counts[SENT if sent else RECEIVED] += end.messages - end.remote_messages
+            counts[REMOTE_SENT if sent else REMOTE_RECEIVED] += end.remote_messages
+        if server := servers.get(end.label):
+            server.messages_sent += end.messages * sent
+            server.messages_received += end.messages * received
+    return counts
 
 
 COMMANDS = {

@@ -76,7 +76,8 @@ def across_instances(
     if planner.may_choose and not widest:
         return None
     notes = [f"parallel servers run on {widest} instance{'s' * (widest > 1)} of the cluster"] * bool(widest)
-    notes += [f"a DFO tree stays on one instance because {why}" for why in planner.obstacles]
+    fate = "stays on one instance" if settings.cluster.has_coordinator else "runs serially, outside the instance group,"
+    notes += [f"a DFO tree {fate} because {why}" for why in planner.obstacles]
     assumptions = *optimized.assumptions, *assumptions_of(plan, contents)
     return replace(optimized, plan=number_queues(plan), notes=(*optimized.notes, *notes), assumptions=assumptions)
 
@@ -133,6 +134,8 @@ class _Planner:
         return tree
 
     def _at_home(self, tree: Gather) -> Plan:
+        if not self._settings.cluster.has_coordinator:
+            return self.outside(_serial(tree.child))
         if self._automatic or tree.degree == self._settings.default_degree:
             degree = min(tree.degree, self._settings.local().default_degree)
             if degree == 1 and self._automatic:
