@@ -142,23 +142,23 @@ def test_a_worker_that_cannot_see_the_database_is_refused(db, workers, monkeypat
         pxdb.connect(db, cluster=workers.scheduler_address)
 
 
-def lose_a_peer_in_the_last_phase():
-    """Run on the workers. Instance 2 finds its link to 3 broken, when it has only its own rows left to send."""
+def lose_a_peer_in_the_last_phase(pid):
+    """Run on the workers. This one finds its link to 3 broken, when it has only its own rows left to send."""
     from pxdb.cluster.part import Output
 
     advance = Output.advance
 
     def losing(output, servers):
         Output.advance = advance
-        if output._span.instance == 2:
-            output._span.job.cut_off(3)
+        output._span.job.cut_off(3)
         return advance(output, servers)
 
-    Output.advance = losing
+    if os.getpid() == pid:
+        Output.advance = losing
 
 
 def test_a_guest_that_loses_another_does_not_pass_off_a_part_of_its_rows(rac, client):
-    client.run(lose_a_peer_in_the_last_phase)
+    client.run(lose_a_peer_in_the_last_phase, process_of(rac, 2))
     assert rows(rac, "select /*+ parallel(3) */ count(*) from facts") == [(ROWS,)]
     assert used(rac) == {1, 2}
 
