@@ -15,6 +15,12 @@ def _outputs(kinds: str | list[str]) -> list[Column]:
     return [Column(f"c{place}", kind, 3) for place, kind in enumerate(kinds)]
 
 
+def _at_one_scale(rows: Rows) -> str:
+    """In a set operation, DuckDB rounds the other side to the scale of a DECIMAL that has 38 digits."""
+    items = (f"exact(o.{text}) {text}" if kind == "n" else text for text, kind, _ in rows.columns)
+    return both(rows.text, f"select {', '.join(items)} from ({rows.text}) o")
+
+
 class Generator(Values):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
@@ -195,7 +201,9 @@ class Generator(Values):
             other = self.select(kinds, outer, most_rows)
             operator = self.pick("union", "union all", "union all", "intersect", "«minus¦except»")
             operator += " all" * ("union" not in operator and self.chance(0.3))
-            rows = Rows(f"{rows.text} {operator} {other.text}", rows.columns, rows.count + other.count)
+            rows = Rows(
+                f"{_at_one_scale(rows)} {operator} {_at_one_scale(other)}", rows.columns, rows.count + other.count
+            )
         is_cut = self.chance(0.4 if is_ordered else 0.15)
         if is_ordered or is_cut:
             places = self.rng.sample(range(1, len(kinds) + 1), len(kinds))
