@@ -131,5 +131,6 @@ SUITES = {
         f"retail-{file.stem}": Suite(partial(_retail, file), f"Analysts' queries on TPC-DS data, set {file.stem}")
         for file in sorted(_QUERIES.glob("retail/*.sql"))
     },
+    "corners": Suite(partial(_retail, _QUERIES / "corners.sql"), "Where pxdb is known to be slow"),
     "analytics": Suite(lambda o: _compare(_QUERIES / "analytics.sql", o.dataset, o), "Analysts' queries"),
 }
