@@ -47,6 +47,7 @@ _OF_ANY_KIND = [
     *("coalesce({v}, {v})", "nullif({v}, {v})", "nvl2({s}, {v}, {v})", "«decode¦decoded»({n}, {n}, {v}, {v})"),
     *("«greatest¦greater»({v}, {v})", "«least¦lesser»({v}, {v})"),
 ]
+_EXACT = "«¦exact(»{v}«¦)»"  # among alternatives, DuckDB rounds one to the scale of another
 _COMPARISONS = ("=", "=", "<>", "<", "<=", ">", ">=")
 
 
@@ -96,7 +97,8 @@ class Values(ABC):
 
     def value(self, kind: str, scope: list[Column]) -> str:
         if self.grows(0.3):
-            return self.fill(self.pick(*(_SHAPES[kind] if self.chance(0.6) else _OF_ANY_KIND)), kind, scope)
+            shape = self.pick(*(_SHAPES[kind] if self.chance(0.6) else _OF_ANY_KIND))
+            return self.fill(shape.replace("{v}", _EXACT) if kind == "n" else shape, kind, scope)
         columns = [column.text for column in scope if column.kind == kind]
         return self.pick(*columns) if columns and self.chance(0.9) else self.literal(kind)
 
@@ -186,7 +188,7 @@ class Values(ABC):
     def window_in_one_order(self, kind: str, scope: list[Column], partition: str, order: str) -> str:
         over = f"partition by {partition} " * bool(partition) + f"order by {order}"
         if self.chance(0.3):
-            exact = "«(¦exact(»{v})" if kind == "n" else "{v}"  # DuckDB rounds the default to fit
+            exact = _EXACT if kind == "n" else "{v}"
             calls = ["lag({v})", f"lead({exact}, 2, {{l}})", *["row_number()", "ntile(7)"] * (kind == "n")]
             return f"{self.fill(self.pick(*calls), kind, scope)} over ({over})"
         edges = ["unbounded preceding", "40 preceding", "1 preceding", "current row", "2 following", "300 following"]
