@@ -61,20 +61,16 @@ def test_a_silent_worker_is_left_out_until_it_answers_again(rac, monkeypatch):
     wait_for(lambda: instances(rac) == [1, 2, 4])
 
 
-def die_with_files_written():
-    """Run on the workers. Instance 3 is killed when it has written its files, and is about to hand them over."""
+def die_with_files_written(pid):
+    """Run on the workers. That process is killed when it has written its files, and is about to hand them over."""
     from pxdb.cluster.agent import Agent
 
-    hand_over = Agent._hand_over
-
     def dying(agent, part, report):
-        Agent._hand_over = hand_over
-        if agent.instance.number == 3:
-            assert any(Path(agent.instance.directory, "extents").glob(f"{part.site.prefix}*"))
-            os.kill(os.getpid(), signal.SIGKILL)
-        hand_over(agent, part, report)
+        assert any(Path(agent.instance.directory, "extents").glob(f"{part.site.prefix}*"))
+        os.kill(pid, signal.SIGKILL)
 
-    Agent._hand_over = dying
+    if os.getpid() == pid:
+        Agent._hand_over = dying
 
 
 @pytest.mark.parametrize(("kind", "group"), [("load", "pxdb"), ("update", "pxdb"), ("load", "pxdb3")])
@@ -90,8 +86,8 @@ def test_a_death_during_a_write_leaves_nothing_partial_and_no_file(rac, db, clie
         (lambda: run(rac, "update facts set note = 'new ' || id", "commit"), (0, ROWS)),
     ]
     write, (loaded, updated) = writes[kind == "update"]
+    client.run(die_with_files_written, process_of(rac, 3))
     run(rac, f"alter session set parallel_instance_group = '{group}'")
-    client.run(die_with_files_written)
     with pytest.raises(pxdb.OperationalError, match="ORA-12805") if group != "pxdb" else nullcontext():
         write()
     run(rac, "rollback", "alter session set parallel_instance_group = 'pxdb'")
