@@ -102,5 +102,9 @@ def error(code: int, message: str, position: Position | None = None) -> Database
     return _CLASSES.get(code, DatabaseError)(code, message, position)
 
 
+def cancelled() -> DatabaseError:
+    return error(1013, "user requested cancel of current operation")
+
+
 def unsupported(feature: str, position: Position | None = None) -> DatabaseError:
     return error(3001, f"unimplemented feature: {feature} is not supported", position)

@@ -21,7 +21,7 @@ from pxdb.cluster.job import Job, Node, Unavailable
 from pxdb.cluster.link import HANDLER, Link, answer, dial
 from pxdb.cluster.mirror import Copies
 from pxdb.cluster.part import Order
-from pxdb.errors import Error, error
+from pxdb.errors import Error, cancelled, error
 from pxdb.runtime.control import Control
 from pxdb.runtime.memory import Workspace
 from pxdb.runtime.table_queue import HOME
@@ -164,7 +164,7 @@ class Guest(Node):
 
     def _on_stop(self, job_id: int) -> None:
         if job := self.find(job_id):
-            job.control.fail(error(1013, "user requested cancel of current operation"))
+            job.control.fail(cancelled())
             if not job.degrees:  # it was never started
                 self.end(job)
 

@@ -10,8 +10,7 @@ from typing import Any
 from pxdb.operators.derived import derived
 from pxdb.storage.segments import Segment
 from pxdb.storage.snapshot import TableContents
-from pxdb.types.datatypes import DataType
-from pxdb.types.encoding import to_scalars
+from pxdb.types.encoding import scalar_at
 
 
 def boundary(ruler: TableContents, position: int, server: int, degree: int) -> Any:
@@ -20,9 +19,8 @@ def boundary(ruler: TableContents, position: int, server: int, degree: int) -> A
         return None
     starts = [0, *accumulate(ruler.extent_rows)]
     extent = bisect_right(starts, row := starts[-1] * server // degree) - 1
-    return _key(
-        ruler.extents[extent].segment(ruler.table.fields[position]), ruler.type_at(position), row - starts[extent]
-    )
+    keys = ruler.extents[extent].segment(ruler.table.fields[position])
+    return scalar_at(keys.vector, ruler.type_at(position), row - starts[extent])
 
 
 def rows_between(contents: TableContents, position: int, low: Any, high: Any) -> dict[int, range]:
@@ -36,14 +34,10 @@ def _search(contents: TableContents, position: int, low: Any, high: Any) -> dict
             return 0
         if keys.summary.high < key:
             return rows
-        return bisect_left(range(rows), key, key=partial(_key, keys, contents.type_at(position)))
+        return bisect_left(range(rows), key, key=partial(scalar_at, keys.vector, contents.type_at(position)))
 
     parts = (
         range(0 if low is None else first_from(keys, rows, low), rows if high is None else first_from(keys, rows, high))
         for keys, rows in zip(contents.segments(position), contents.extent_rows, strict=True)
     )
     return {extent: part for extent, part in enumerate(parts) if part}
-
-
-def _key(keys: Segment, type: DataType, row: int) -> Any:
-    return to_scalars(keys.vector.slice(row, row + 1), type)[0]

@@ -19,7 +19,7 @@ from pxdb.operators.execute import execute
 from pxdb.operators.result import Result
 from pxdb.operators.scalar import evaluate
 from pxdb.planner.binder import BoundQuery
-from pxdb.planner.expressions import Expr, Parameter, walk
+from pxdb.planner.expressions import Expr, parameters_of
 from pxdb.planner.optimizer import optimize
 from pxdb.planner.plan import Exchange, Gather
 from pxdb.planner.settings import Environment, Policy, Settings
@@ -98,7 +98,7 @@ class Call:
 
     def parameters(self, exprs: Iterable[Expr]) -> dict[str, Scalar]:
         """The binds and session values that some expressions read."""
-        names = {part.name for expr in exprs for part in walk(expr) if isinstance(part, Parameter)}
+        names = {each.name for each in parameters_of(exprs)}
         return {name: supplier_of(name)(self) for name in names}
 
     def evaluate(self, exprs: Sequence[Expr]) -> Sequence[Scalar]:

@@ -57,7 +57,7 @@ def _function(sequence: Sequence) -> Function:
         wanted = np.arange(len(keys)) if nulls is None else np.flatnonzero(~nulls)
         if not len(wanted):
             return encoding.from_scalars([None] * len(keys), NUMBER)
-        (key,) = encoding.to_scalars(keys.slice(wanted[0], wanted[0] + 1), VARCHAR2)
+        key = encoding.scalar_at(keys, VARCHAR2, wanted[0])
         ranges = next_values(SESSIONS[str(key)], sequence, len(wanted))
         if all(abs(each.start) < _FITS_INT64 and abs(each.stop) < _FITS_INT64 for each in ranges):
             values = np.zeros(len(keys), np.int64)

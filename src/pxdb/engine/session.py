@@ -20,7 +20,7 @@ from pxdb.engine.accounting import account_for_call, account_for_end
 from pxdb.engine.binds import Binds
 from pxdb.engine.call import Call
 from pxdb.engine.outcome import Bind, Outcome
-from pxdb.errors import Error, OperationalError, error, unsupported
+from pxdb.errors import Error, OperationalError, cancelled, error, unsupported
 from pxdb.functions.random_streams import RandomStream
 from pxdb.runtime.control import Control
 from pxdb.runtime.memory import Workspace
@@ -149,9 +149,14 @@ class Session(SessionState):
         del self._streams[monitor]
         self.parked = list(self._streams)
 
+    def check_alive(self) -> None:
+        if self.refusal:
+            raise error(*self.refusal)
+
     def cancel(self) -> None:
         """End the running statement, if there is one, with ORA-01013."""
-        self.interrupt(1013, "user requested cancel of current operation")
+        failure = cancelled()
+        self.interrupt(failure.code, failure.message)
 
     def interrupt(self, code: int, message: str) -> None:
         # Outermost first: a block that sees its statement fail must find that it has been stopped itself.
@@ -225,8 +230,7 @@ class Session(SessionState):
             outer_control, outer_memory = running.CONTROL.set(monitor.control), running.MEMORY.set(monitor.workspace)
             try:
                 self.monitor = monitor
-                if self.refusal:
-                    raise error(*self.refusal)
+                self.check_alive()
                 if outer is not None:
                     outer.control.check()
                 elif self.call_timeout:

@@ -11,7 +11,7 @@ from functools import partial
 
 from pxdb.engine.instance import Instance
 from pxdb.engine.session import Session
-from pxdb.errors import Error, error, unsupported
+from pxdb.errors import Error, cancelled, unsupported
 from pxdb.net import handshake, logon, messages
 from pxdb.net.channel import Break, Channel, Malformed
 from pxdb.net.lobs import Lobs
@@ -26,10 +26,6 @@ _ATTRIBUTES = ("client_identifier", "module", "action", None, None, "client_info
 _LONGEST_ATTRIBUTE = 64
 
 log = logging.getLogger("pxdb.net")
-
-
-def _cancelled() -> Error:
-    return error(1013, "user requested cancel of current operation")
 
 
 class Connection:
@@ -101,7 +97,7 @@ class Connection:
             _COMMIT: lambda: partial(status, session.commit),
             _ROLLBACK: lambda: partial(status, session.rollback),
             _LOGOFF: lambda: partial(status, session.close),
-            _PING: lambda: partial(status, partial(_check_alive, session)),
+            _PING: lambda: partial(status, session.check_alive),
             _LOB: lambda: partial(self._lob_response, session, lobs.operate(channel)),
             logon.RESPONSE: lambda: partial(self._logon.change_password, session, logon.read_request(channel)),
         }
@@ -118,7 +114,7 @@ class Connection:
                 response = self._work(work)
             except Break:
                 channel.reset()
-                response = statements.failed(_cancelled())
+                response = statements.failed(cancelled())
             except Error as failure:
                 if work is None:  # the rest of the request must be dropped, or its data would be taken for calls
                     channel.reset()
@@ -159,7 +155,7 @@ class Connection:
 
     def _check(self) -> None:
         if self._is_interrupted:
-            raise _cancelled()
+            raise cancelled()
 
     @staticmethod
     def _status(session: Session, action: Callable[[], None]) -> bytes:
@@ -169,11 +165,6 @@ class Connection:
     @staticmethod
     def _lob_response(session: Session, results: bytes) -> bytes:
         return results + messages.end_of_call(session.transaction.is_active)
-
-
-def _check_alive(session: Session) -> None:
-    if session.refusal:
-        raise error(*session.refusal)
 
 
 def _set_attributes(session: Session, channel: Channel) -> None:

@@ -160,8 +160,7 @@ class Statements:
         cursor.locators = [at for at, c in enumerate(cursor.columns) if c.type.kind is Kind.CLOB and at not in as_text]
 
     def _fetch(self, cursor: _Cursor, most: int) -> bytes:
-        if self._session.refusal:
-            raise error(*self._session.refusal)
+        self._session.check_alive()
         if (rows := cursor.rows) is None:
             raise error(1002, "fetch out of sequence: the cursor has no rows left; execute it again")
         parts = rows.take(most, cursor.locators, self._lobs)

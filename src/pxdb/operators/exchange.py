@@ -11,7 +11,7 @@ from pxdb.operators.prepare import prepare
 from pxdb.operators.run import Run, Task, Worker
 from pxdb.operators.store import ByHash, ByNumber, RecordSink, Route, read_back
 from pxdb.operators.stream import Branch, Enough, Stream
-from pxdb.planner.expressions import Expr, Parameter, columns_of, walk
+from pxdb.planner.expressions import Expr, columns_of, parameters_of
 from pxdb.planner.plan import Distribution, Exchange, Gather, Join, JoinKind, Plan, Project
 from pxdb.runtime.blocks import Parcel
 from pxdb.runtime.table_queue import FULL_SPEED_BYTES, QueueStatistics, TableQueue, is_lopsided
@@ -54,7 +54,7 @@ def _exchanges_of(node: Plan) -> dict[int, Exchange]:
 def _reads_binds(node: Exchange) -> bool:
     computed = (expr for step in node.walk() if isinstance(step, Project) for expr in step.expressions())
     exprs = (*(key.expr for key in node.keys), *computed)
-    return any(isinstance(part, Parameter) and part.name[0] == ":" for expr in exprs for part in walk(expr))
+    return any(each.name[0] == ":" for each in parameters_of(exprs))
 
 
 class SendSink(RecordSink):

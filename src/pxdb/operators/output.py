@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from pxdb.jit.values import I64
 from pxdb.operators.batch import Batch
 from pxdb.operators.granules import NO_GRANULES, VectorSource, descriptions, split
-from pxdb.operators.pipeline import Pipeline, drain_branch
+from pxdb.operators.pipeline import Pipeline
 from pxdb.operators.result import Chunk, Result
 from pxdb.operators.run import Run, Worker
 from pxdb.operators.stream import Bind, Branch, Sink, Stream, form_of, most_rows
@@ -106,12 +106,6 @@ class OutputSink(Sink):
         for granule, start, stop in zip(marks[::2], marks[1::2], [*marks[3::2], rows], strict=True):
             chunk = Chunk(stop - start, [vector.slice(start, stop) for vector in vectors])
             self.consume(worker, (self._branch, granule, written), chunk)
-
-
-def write_chunks(run: Run, stream: Stream, sink: OutputSink) -> None:
-    for branch in stream:
-        sink.begin(branch)
-        drain_branch(run, branch, sink)
 
 
 class Held(NamedTuple):

@@ -12,9 +12,8 @@ from pxdb.operators.stream import MOST_ROWS, Bind, Branch, Stream
 from pxdb.planner.expressions import (
     Column,
     Expr,
-    Parameter,
     columns_of,
-    walk,
+    parameters_of,
 )
 from pxdb.types.forms import Fixed, Form
 
@@ -76,5 +75,5 @@ def prepare(run: Run, stream: Stream, exprs: Sequence[Expr], *, plain: bool = Fa
 
 
 def _dependencies(exprs: tuple[Expr, ...]) -> tuple[tuple[Column, ...], tuple[str, ...]]:
-    names = {part.name: None for expr in exprs for part in walk(expr) if isinstance(part, Parameter)}
+    names = {each.name: None for each in parameters_of(exprs)}
     return tuple(columns_of(exprs)), tuple(names)

@@ -11,7 +11,7 @@ from pxdb.operators.run import Run
 from pxdb.operators.stream import Stream
 from pxdb.planner.plan import Let, Limit, TempScan, With
 from pxdb.planner.plan_windows import Window
-from pxdb.types.encoding import to_scalars
+from pxdb.types.encoding import scalar_at
 
 
 @operator(Let, counted=False)
@@ -22,7 +22,7 @@ def open_let(run: Run, let: Let, needed: Needed) -> Stream:
         if result.rows > 1 and let.failure:
             raise too_many_rows()
         if result.chunks:
-            (value,) = to_scalars(result.chunks[0].vectors[0].slice(0, 1), let.parameter.type)
+            value = scalar_at(result.chunks[0].vectors[0], let.parameter.type, 0)
     except Error as cause:
         if not let.failure or isinstance(cause, OperationalError | InternalError):
             raise

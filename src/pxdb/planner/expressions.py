@@ -246,3 +246,8 @@ def conjuncts(expr: Expr) -> tuple[Expr, ...]:
 
 def columns_of(exprs: Iterable[Expr]) -> frozenset[Column]:
     return frozenset().union(*(expr.columns for expr in exprs))
+
+
+def parameters_of(exprs: Iterable[Expr]) -> tuple[Parameter, ...]:
+    """Each once, in the order in which they first appear."""
+    return tuple({part: None for expr in exprs for part in walk(expr) if isinstance(part, Parameter)})

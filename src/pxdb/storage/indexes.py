@@ -155,7 +155,7 @@ def _comparison(vector: Vector, type: DataType) -> tuple[Callable[[int], Any], C
     if isinstance(form, Text):
         ends, heap = codes.data, vector.heap.data
         return lambda row: bytes(heap[ends[row] : ends[row + 1]]), _bytes
-    return lambda row: _ordered(encoding.to_scalars(vector.slice(row, row + 1), type)[0]), _ordered
+    return lambda row: _ordered(encoding.scalar_at(vector, type, row)), _ordered
 
 
 def _bytes(value: str | bytes | None) -> bytes:

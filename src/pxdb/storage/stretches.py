@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 from pxdb.runtime.memory import kept
@@ -14,7 +14,7 @@ from pxdb.storage.memory import SegmentContents
 from pxdb.storage.relation import ColumnImage, Contents
 from pxdb.storage.segments import Segment, tight_segment
 from pxdb.storage.snapshot import TableContents
-from pxdb.types.encoding import to_scalars
+from pxdb.types.encoding import scalar_at
 from pxdb.types.forms import Fixed, common_form, with_nulls
 
 _MOST_KEPT = 16
@@ -34,14 +34,12 @@ class _StretchContents(SegmentContents):
         self._segments: dict[int, list[Segment]] = {}
         self._slices: list[tuple[int, int, int]] = []
         for extent, keys in enumerate(whole.segments(stretch.position)):
-            rows, key = range(whole.extent_rows[extent]), partial(self._key, keys, stretch.position)
+            rows = range(whole.extent_rows[extent])
+            key = partial(scalar_at, keys.vector, whole.type_at(stretch.position))
             start, stop = bisect_left(rows, stretch.low, key=key), bisect_right(rows, stretch.high, key=key)
             self._slices += [(extent, start, stop)] * (start < stop)
         counts = [stop - start for _, start, stop in self._slices]
         super().__init__(whole.fields, counts, sum(counts))
-
-    def _key(self, keys: Segment, position: int, row: int) -> Any:
-        return to_scalars(keys.vector.slice(row, row + 1), self._whole.type_at(position))[0]
 
     def segments(self, position: int) -> Sequence[Segment]:
         if position not in self._segments:

@@ -62,6 +62,11 @@ def null_vector(rows: int, type: DataType) -> Vector:
     return Vector(null.form, padded_copy(np.zeros(rows + isinstance(null.form, Text), null.codes.dtype)), null.base)
 
 
+def scalar_at(vector: Vector, type: DataType, row: int) -> Any:
+    """One row's value, for a search that must not decode the others."""
+    return to_scalars(vector.slice(row, row + 1), type)[0]
+
+
 def to_scalars(vector: Vector, type: DataType) -> list[Scalar]:
     form, codes = vector.form, vector.codes
     if isinstance(form, Fixed):

@@ -11,7 +11,7 @@ from pxdb.engine.outcome import Bind, Outcome
 from pxdb.engine.session_values import supplier_of
 from pxdb.operators.scalar import evaluate
 from pxdb.planner.binder import bind_expression, bind_query
-from pxdb.planner.expressions import Parameter, walk
+from pxdb.planner.expressions import parameters_of
 from pxdb.plsql.host import Binds, Typed
 from pxdb.plsql.runner import CompiledBlock
 from pxdb.runtime.control import Control
@@ -86,7 +86,7 @@ class _Host:
         self, expression: Expression, bind_types: Mapping[str, DataType]
     ) -> tuple[DataType, Callable[[dict[str, Scalar]], Scalar]]:
         bound = bind_expression(expression, _Variables(self.call, bind_types))
-        names = {part.name for part in walk(bound) if isinstance(part, Parameter)}
+        names = {each.name for each in parameters_of((bound,))}
         suppliers = [(name, supplier_of(name)) for name in names if not name.startswith(":")]
         exprs = (bound,)
 

@@ -7,7 +7,7 @@ from pxdb.engine.dispatch import handles
 from pxdb.engine.outcome import Outcome
 from pxdb.engine.session import Session
 from pxdb.engine.session_values import PSEUDOCOLUMNS
-from pxdb.errors import error, unsupported
+from pxdb.errors import cancelled, error, unsupported
 from pxdb.planner.settings import Mode, SessionParallelism
 from pxdb.px.server import Server
 from pxdb.sql.syntax import control
@@ -146,7 +146,7 @@ def kill_session(call: Call, statement: control.KillSession) -> Outcome:
         raise error(27, "cannot kill current session")
     if team is not None:
         died = error(12805, f"parallel query server died unexpectedly: {target.name} was killed")
-        team.control.fail(error(1013, "user requested cancel of current operation") if statement.cancel_only else died)
+        team.control.fail(cancelled() if statement.cancel_only else died)
     elif isinstance(target, Session) and not statement.cancel_only:
         target.kill(call.control)
     elif isinstance(target, Session):

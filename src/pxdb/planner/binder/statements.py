@@ -9,7 +9,7 @@ from pxdb.planner.binder.placeholders import Once, Subquery, contains
 from pxdb.planner.binder.queries import bind_selection
 from pxdb.planner.binder.scalars import ExpressionBinder
 from pxdb.planner.binder.scope import Entry, Scope, Statement, mentions_rowid
-from pxdb.planner.expressions import Expr, Parameter, rewrite, walk
+from pxdb.planner.expressions import Expr, Parameter, parameters_of, rewrite
 from pxdb.planner.plan import Let, Plan, Project, Scan, TempScan, With
 from pxdb.sql.syntax.expressions import Expression
 from pxdb.sql.syntax.queries import Query
@@ -63,6 +63,6 @@ def _inlined(plan: Plan, name: str, definition: Plan) -> Plan:
     )
 
 
-def _parameters(plan: Plan) -> dict[Parameter, None]:
+def _parameters(plan: Plan) -> tuple[Parameter, ...]:
     exprs = (expr for node in plan.walk() if not isinstance(node, Scan) for expr in plans.expressions(node))
-    return dict.fromkeys(part for expr in exprs for part in walk(expr) if isinstance(part, Parameter))
+    return parameters_of(exprs)

@@ -7,7 +7,7 @@ from pxdb.catalog.objects import Field, Table
 from pxdb.errors import error
 from pxdb.immutable import immutable
 from pxdb.planner.binder import BoundQuery, Context, bind_expression, bind_query
-from pxdb.planner.expressions import Column, Expr, Parameter, walk
+from pxdb.planner.expressions import Column, Expr, parameters_of
 from pxdb.sql.parser import parse_query
 from pxdb.sql.syntax import expressions as syntax
 from pxdb.sql.syntax import nodes, queries
@@ -74,8 +74,7 @@ def bind_repeats(written: GivenRows, every: GivenRows, keys: Sequence[str], cont
 
 def is_repeatable(expr: Expr) -> bool:
     """Whether it has the same value whenever it is given the same row."""
-    outside = (part for part in walk(expr) if isinstance(part, Parameter) and not part.name.startswith("NLS_"))
-    return not expr.is_volatile and not any(outside)
+    return not expr.is_volatile and all(each.name.startswith("NLS_") for each in parameters_of((expr,)))
 
 
 def _bind_on_row(table: Table, expression: syntax.Expression, context: Context) -> tuple[Expr, set[int]]:

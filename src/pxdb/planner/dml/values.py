@@ -9,7 +9,7 @@ from typing import TypeVar
 from pxdb.catalog.objects import Table, TableColumn
 from pxdb.errors import error
 from pxdb.planner.binder import BoundQuery, Context, bind_expression, cast
-from pxdb.planner.expressions import Column, Expr, Parameter, walk
+from pxdb.planner.expressions import Column, Expr, parameters_of
 from pxdb.planner.plan import Let, Plan, Project, With
 from pxdb.sql.parser import parse_expression
 from pxdb.sql.syntax import expressions as syntax
@@ -64,9 +64,8 @@ def with_types(bound: BoundQuery, targets: Sequence[DataType | None]) -> BoundQu
         (column if value is column else Column(column.name, value.type), value)
         for column, value in zip(columns, values, strict=True)
     )
-    read = [part for value in values for part in walk(value) if isinstance(part, Parameter)]
     plan = under_lets(bound.plan, lambda top: Project(top, assignments))
-    return replace(bound, plan=plan, parameters=tuple(dict.fromkeys([*bound.parameters, *read])))
+    return replace(bound, plan=plan, parameters=tuple(dict.fromkeys([*bound.parameters, *parameters_of(values)])))
 
 
 def named_columns(table: Table, names: Sequence[syntax.Name]) -> tuple[TableColumn, ...]:

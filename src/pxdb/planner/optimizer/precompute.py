@@ -6,8 +6,9 @@ becomes a comparison with a new column of `b`. Only what cannot fail is moved, s
 """
 
 from dataclasses import replace
+from functools import partial
 
-from pxdb.planner.expressions import Call, Column, Expr, walk
+from pxdb.planner.expressions import Call, Column, Expr, substitute, walk
 from pxdb.planner.optimizer.calls import is_harmless, name_of
 from pxdb.planner.optimizer.trees import keep_columns
 from pxdb.planner.plan import Filter, Group, Join, JoinKind, Plan, Project
@@ -39,10 +40,7 @@ def precompute_on_build_side(node: Plan) -> Plan:
             pending += part.children
     if not moved:
         return node
-
-    def replaced(expr: Expr) -> Expr:
-        return moved.get(expr) or expr.with_children(tuple(map(replaced, expr.children)))
-
+    replaced = partial(substitute, replacements=moved)
     if isinstance(node, Join):
         assert isinstance(source, Join)
         return keep_columns(replace(source, conditions=tuple(map(replaced, node.conditions))), node.columns)

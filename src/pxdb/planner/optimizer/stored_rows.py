@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pxdb.planner.expressions import Column, Expr, Parameter, substitute, walk
-from pxdb.planner.optimizer.calls import all_of, any_of, is_harmless
+from pxdb.planner.expressions import Column, Expr, Or, parameters_of, substitute
+from pxdb.planner.optimizer.calls import all_of, is_harmless
 from pxdb.planner.optimizer.disjunctions import factored, implied_on
 from pxdb.planner.optimizer.push_predicates import push_predicates
 from pxdb.planner.plan import Filter, Let, Plan, TempScan, With
@@ -16,17 +16,13 @@ def filter_stored_rows(node: Plan) -> Plan:
         return node
     later = {each for part in node.child.walk() if isinstance(part, Let) for each in (part.parameter, part.failure)}
     demands = [
-        all_of([each for each in predicates if is_harmless(each) and later.isdisjoint(_parameters(each))])
+        all_of([each for each in predicates if is_harmless(each) and later.isdisjoint(parameters_of((each,)))])
         for predicates in _readers(node.child, node.name)
     ]
-    wanted = any_of(demands * 2 if len(demands) == 1 else demands)
+    wanted = Or(tuple(demands))  # even of one term, since `implied_on` weakens only an OR
     implied = (implied_on(wanted, frozenset((column,))) for column in node.definition.columns)
     predicates = [part for each in implied if each for part in factored(each)]
     return replace(node, definition=push_predicates(node.definition, predicates)) if predicates else node
-
-
-def _parameters(expr: Expr) -> list[Expr]:
-    return [part for part in walk(expr) if isinstance(part, Parameter)]
 
 
 def _readers(node: Plan, name: str, predicates: tuple[Expr, ...] = ()) -> Iterator[list[Expr]]:
