@@ -238,6 +238,24 @@ def test_an_ordinary_user_sees_only_their_own_on_every_instance(rac, db):
             assert rows(ann, f"select count(*) from {name} where inst_id > 3") == [(0,)]
 
 
+def test_a_sampled_server_shows_the_degree_over_all_instances(rac, db):
+    samples = f"select distinct px_flags / 2097152 from v$active_session_history where qc_session_id = {rac.session_id}"
+    seen = []
+
+    def watch():
+        try:
+            seen.extend(wait_for(lambda: rows(other, samples)))
+        finally:
+            rac.cancel()
+
+    with pxdb.connect(db) as other:
+        (thread := threading.Thread(target=watch)).start()
+        with pytest.raises(pxdb.OperationalError, match="ORA-01013"):
+            rows(rac, ENDLESS)
+        thread.join()
+    assert seen == [(3,)]
+
+
 def test_the_report_shows_the_servers_of_every_instance(rac):
     assert rows(rac, GROUPED.replace("parallel(4)", "monitor parallel(3)")) == COUNTS
     [(page,)] = rows(rac, "select dbms_sql_monitor.report_sql_monitor(type => 'HTML') from dual")

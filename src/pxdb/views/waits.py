@@ -101,7 +101,7 @@ def _sampled(row: Activity, number: int, moment: float, hashes: dict[Plan, int])
         execution_id=monitor.execution_id,
         started=monitor.start_time,
         coordinator=(session.sid, session.serial) if row.place else None,
-        degree=row.place.team.degree if row.place else None,
+        degree=row.place.team.dop if row.place else None,
         event=row.event if row.is_waiting else None,
         program=row.program,
         module=session.module,
